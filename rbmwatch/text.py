@@ -1,9 +1,15 @@
-"""Names come from the network, so they are made harmless before a terminal or a log sees them."""
+"""Names come from the network, so they are made harmless before a store, a terminal or a log sees them."""
+
+import re
+
+# Controls, line breaks, marks that turn the direction of writing, and what UTF-8 or MQTT cannot carry. Stored names
+# depend on this set: a no-break space or a joined emoji must stay as it is.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
     r"""
-    >>> print(printable("pump\n\x1b[2J"))
-    pump\n\x1b[2J
+    >>> print(printable("pump\n\x1b[2J\ud800 °C"))
+    pump\n\x1b[2J\ud800 °C
     """
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return text if text.isprintable() else UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rbmwatch.config.section import Section
 from rbmwatch.limits import NAME_LENGTH
+from rbmwatch.text import UNPRINTABLE
 
 CAPTURE = re.compile(r"\{(?P<role>asset|sensor|asset,sensor)(?P<many>\.\.\.)?(?::(?P<only>[^{}]+))?\}")
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def split_share(pattern: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rbmwatch.clock import DAY
 from rbmwatch.files import dates
 from rbmwatch.files.numbers import finite
 from rbmwatch.files.options import FileError, ReadOptions
@@ -122,7 +123,7 @@ class Clock:
                 failures += 1
                 left = left & cells.str.contains(r"\d.*\d.*\d").to_numpy()
             rows, cells = rows[left], cells.filter(left)
-        return seconds + dates.DAY * next_day, local
+        return seconds + DAY * next_day, local
 
     def _settle_order(self, cell: str, line: int) -> str:
         """Look as far through the files as it takes to find what tells day from month."""
@@ -191,7 +192,7 @@ class Clock:
         step = float(np.median(steps[steps != 0])) if steps.any() else 1.0
         for row in twice:
             # A series is in its second pass through the hour once its clock has jumped against the file's direction.
-            key, now = (int(series[row]), seconds[row] // dates.DAY), seconds[row]
+            key, now = (int(series[row]), seconds[row] // DAY), seconds[row]
             before, again = self.repeated.get(key, (np.nan, False))
             again = again or (now - before) * np.sign(step) < -60 or (now == before and abs(step) >= 3600)
             self.repeated[key] = now, again
@@ -223,4 +224,4 @@ def _witnessed_order(frame: pl.DataFrame, text: pl.Series) -> str | None:
 def repeats(column: pl.Series, seconds: Floats) -> bool:
     """Whether a column of numbers gives the same times, give or take a zone or the time of day."""
     found = dates.from_numbers(as_floats(column))
-    return found is not None and bool((np.abs(found[0] - seconds) <= dates.DAY).mean() > 0.8)
+    return found is not None and bool((np.abs(found[0] - seconds) <= DAY).mean() > 0.8)

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-DAY = 86400.0
+from rbmwatch.clock import DAY
+from rbmwatch.values import EPOCH_END, epoch_unit
+
 _SERIAL_1970 = 25569  # Spreadsheets count days from the end of 1899.
 
 # English, German, French, Spanish, Italian, Dutch and Portuguese.
@@ -155,10 +157,9 @@ def from_numbers(numbers: NDArray[np.float64]) -> tuple[NDArray[np.float64], str
             seconds = parse(pl.Series(numbers).cast(pl.Int64, strict=False).cast(pl.String), pattern)
             if np.isfinite(seconds).sum() > len(known) / 2:
                 return seconds, "digits"
-    for scale in (1, 1e3, 1e6, 1e9):
-        if 6e8 < usual / scale < 4.2e9:
-            # A device that has not set its clock yet is in 1970; a time far ahead is in another unit.
-            return np.where(numbers / scale < 4.2e9, numbers / scale, np.nan), "epoch"
+    if unit := epoch_unit(usual):
+        # A device that has not set its clock yet is in 1970; a time far ahead is in another unit.
+        return np.where(numbers / unit < EPOCH_END, numbers / unit, np.nan), "epoch"
     for scale in (1, 1e6):  # WinCC stores a million times the spreadsheet's number.
         if 32874 < usual / scale < 73050:
             days = np.where(numbers / scale < 73050, numbers / scale, np.nan)

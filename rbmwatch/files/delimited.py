@@ -85,6 +85,9 @@ class Delimited:
 
     def _parse_slowly(self, text: str, names: list[str], line: int) -> pl.DataFrame:
         """Python's reader takes stray quotes, and can say which line is wrong."""
+        if damage := re.search(r"[^\0\n]\0+[^\0\n\t ,;|\"]|\0{8,}\n[^\n]*\0", text):
+            line += text.count("\n", 0, damage.start())
+            raise FileError(f"line {line} holds bytes that are no text, as a power cut leaves. Remove such lines")
         rows = []
         for offset, cells in _rows(io.StringIO(text), self.separator, first_line=line):
             if any(cell.strip() for cell in cells[len(names) :]):

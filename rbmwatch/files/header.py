@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from rbmwatch.files.dates import is_date
-from rbmwatch.files.numbers import UNIT, is_nothing, is_value
+from rbmwatch.files.numbers import is_value
 from rbmwatch.files.write import FORMULA
+from rbmwatch.values import UNIT, is_nothing
 
 HEAD_ROWS = 300
 LINE = " line"  # The column that numbers a frame's rows. No name from a file starts with a space.
@@ -86,7 +87,9 @@ def find_header(rows: list[list[str]]) -> Header | None:
     wordy = list(filter(is_names, range(len(rows))))
     certain = [i for i in wordy if timed and is_time_name(rows[i][dated])]
     # Export details can look like data, but there are few of them and the names come after.
-    early = sum(i < min(certain or wordy, default=0) for i in data)
+    detailed = next((i for i in data if kinds[i][used[0]] == kinds[data[-1]][used[0]]), 0)
+    names_row = min(certain) if certain else max((i for i in wordy if i < detailed), default=min(wordy, default=0))
+    early = sum(i < names_row for i in data)
     start = data[early if early < min(len(data), 20) and (certain or kinds[data[0]] != kinds[data[-1]]) else 0]
     while start and (not any(rows[start - 1]) or _continues(kinds[start - 1], dated if timed else None, body)):
         start -= 1
@@ -101,7 +104,7 @@ def find_header(rows: list[list[str]]) -> Header | None:
         return sum(not _NOT_A_NAME.fullmatch(name) for name in names) + 1.5 * names_time, i
 
     candidates = [i for i in above if i in wordy and not re.match("#(group|datatype|default)", rows[i][0])]
-    gap = max((i for i in range(max(candidates, default=0)) if not any(rows[i])), default=-1)
+    gap = max((i for i in range(max(candidates, default=0)) if i in data or not any(rows[i])), default=-1)
     best = max((i for i in candidates if i > gap), key=merit, default=above[-1])
     names = rows[best][: lengths[best]]
     names[0] = re.sub(r"^(#|//|;) ?(?=\w)", "", names[0])

@@ -12,7 +12,7 @@ from rbmwatch.files.header import LINE, words
 from rbmwatch.files.numbers import is_value
 from rbmwatch.files.options import FileError, ReadOptions
 from rbmwatch.files.quality import quality_columns
-from rbmwatch.files.time_column import find_time, is_other_time, mostly, refuse_paired_times, sample, with_clock
+from rbmwatch.files.time_column import date_only, find_time, is_other_time, mostly, sample, with_clock
 
 # All are matched against `words(name)`.
 _VALUE = r"((var|tag|point|sensor|measured?|num|numeric|raw) ?)?(value|val|reading)|v|wert|messwert|valeur|valor"
@@ -29,7 +29,10 @@ _LABELS = [r"(is )?anomal(y|ous)( label)?", "labels?", "(is )?fault", "(is )?(at
 _LABELS += ["ground truth|normal attack", "change ?point"]
 _ROW_NUMBER = r"#|n|no|nr|num|number|idx|index|(row|record|rec|line|sample|scan|seq|sequence)( (no|nr|num|number))?"
 _UNNAMED = r"column \d+|unnamed \d+|index level \d+"
-_IDENTIFIER = r"(.* )?(id|uuid|serial( (no|number))?)|millitm"
+_IDENTIFIER = rf"(.* )?(id|uuid|serial( (no|number))?)|millitm|{_MACHINE} (type|model)"
+_PERIOD = r"((time ?)?(period|interval)|resolution|granularity|aggregation)( (id|type))?"
+_LENGTH = r"(?i)^(p?t?\d+ ?[a-z]+|(quarter.?)?(sec|min|hour|da[iy]|week|month|year)[a-z]*)$"
+_HOUR = r"\d\d?:\d\d.*|(?i:h|he|hour)? ?[0-2]?\d"
 _NORMAL = ["", "false", "no", "off", "normal", "ok", "good", "healthy", "none", "nominal", "null", "n/a", "na", "-"]
 
 
@@ -80,9 +83,7 @@ def plan(frame: pl.DataFrame, options: ReadOptions, earlier: Layout | None) -> L
     influx = "_time" in samples and "table" in samples
     if influx:
         ignore(called("result|table|start|stop|column 1"), "InfluxDB's bookkeeping")
-    others = [name for name in free if is_other_time(frame[name], samples[name], layout.time)]
-    refuse_paired_times(frame, layout.time, others)
-    ignore(others, "a date or time")
+    ignore([name for name in free if is_other_time(frame[name], samples[name], layout.time)], "a date or time")
     ignore([name for name in called(f"{_ROW_NUMBER}|{_UNNAMED}") if _counts_rows(frame[name])], "row number")
     if layout.time and free[:1] == frame.columns[:1] and np.array_equal(as_floats(frame[free[0]])[:5], range(1, 6)):
         ignore(free[:1], "row number")
@@ -116,6 +117,11 @@ def plan(frame: pl.DataFrame, options: ReadOptions, earlier: Layout | None) -> L
     else:
         ignore([name for name in free if options.excludes(name)], "excluded")
     layout.values = free
+    if len(hours := [name for name in free if re.fullmatch(_HOUR, name)]) >= 23 and _daily(frame, layout.time):
+        raise FileError(
+            f"each row is a day, and the columns {hours[0]!r} to {hours[-1]!r} are its hours, not sensors. "
+            "Export one row for each time, or unpivot these columns in a spreadsheet"
+        )
     for flag, target in vouched.items():
         layout.quality |= dict.fromkeys([target] if target else [v for v in free if v not in layout.quality], flag)
     return layout
@@ -126,6 +132,10 @@ def _column(frame: pl.DataFrame, wanted: str, option: str) -> str:
         if name.casefold() == wanted.strip().casefold():
             return name
     raise FileError(f"it has no column {wanted!r}. Give {option} one of: {', '.join(frame.columns)}")
+
+
+def _daily(frame: pl.DataFrame, time: tuple[str, ...]) -> bool:
+    return len(time) == 1 and date_only(time[0], sample(frame[time[0]]))
 
 
 def _counts_rows(column: pl.Series) -> bool:
@@ -147,7 +157,11 @@ def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: lis
         few = column.n_unique() * 2 <= len(frame)
         if name in value or column.null_count() * 2 > len(frame):
             continue
-        if name in text:
+        if re.fullmatch(_PERIOD, said) and (
+            said.endswith((" id", " type")) or as_text(column).str.contains(_LENGTH).all()
+        ):
+            keys.append(name)  # Totals of a minute and of a day are not one sensor.
+        elif name in text:
             if known and (long or few or len(frame) < 10):
                 keys.append(name)
             elif few and not re.search(_DESCRIBES, said):
@@ -157,6 +171,9 @@ def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: lis
                 keys.append(name)
             elif known or re.fullmatch(f"{_IDENTIFIER}|unit", said):
                 maybe.append(name)
+    # Notes between the readings are no names: they are blank on the very rows that hold some sensor's values.
+    filled = [frame[name].is_not_null() for name in free if name not in text]
+    maybe = [name for name in maybe if not any(_blank(frame[name].filter(rows)) for rows in filled)]
     if time and maybe:
         moments = stamps(frame, time).alias(LINE)
         numbers = [as_floats(frame[name]) for name in free if name not in text + keys + maybe]
@@ -167,6 +184,10 @@ def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: lis
         if long and not keys and len(numbers) <= 1:  # With one sensor after another, the first frame shows only one.
             keys = [name for name in maybe if name in text and words(name) != "unit" and frame[name].n_unique() == 1]
     return keys
+
+
+def _blank(column: pl.Series) -> bool:
+    return as_text(column).null_count() * 2 > len(column)
 
 
 def _interleaves(column: pl.Series, numbers: list[NDArray[np.float64]]) -> bool:

@@ -31,11 +31,7 @@ class ReadOptions:
         """Whether `exclude` has the column's very name. A glob such as t* is not meant to take the time away."""
         return column.casefold() in (pattern.strip().casefold() for pattern in self.exclude)
 
-    def excludes(self, name: str) -> bool:
-        return any(matches(name, pattern) for pattern in self.exclude)
-
-
-def matches(name: str, pattern: str) -> bool:
-    # Equality too, because "flow [l/h]" read as a glob does not match itself.
-    name, pattern = name.casefold(), pattern.strip().casefold()
-    return name == pattern or fnmatchcase(name, pattern)
+    def excludes(self, name: str) -> list[str]:
+        """The patterns that take it. Its very name does too: read as a glob, "flow [l/h]" does not match itself."""
+        name, globs = name.casefold(), {pattern: pattern.strip().casefold() for pattern in self.exclude}
+        return [pattern for pattern, glob in globs.items() if name == glob or fnmatchcase(name, glob)]

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from rbmwatch.files.clock import as_floats, as_text
 from rbmwatch.files.header import words
+from rbmwatch.values import BAD_QUALITY, GOOD_OPC_DA, GOOD_OPC_UA
 
 _QUALITY = r"quality( code| flag)?|qual|qualität|validity|valid|status code|qc|data ?integrity|questionable"
 _PERHAPS = r"status|flags?|q"  # Only with a historian's words or codes in it.
-_BAD = r"^(bad|uncertain|invalid|questionable|suspect|doubtful|error|fail|stale|false|no$|schlecht|ungültig|0x[48])"
-_BAD += r"|^\{.*(fault|down|stale|disabled|null)"  # Niagara's flags.
 _HISTORIAN = r"^(good|bad|uncertain|invalid|valid|questionable|192$|\{ok\})"
 
 
@@ -50,7 +49,7 @@ class Quality:
         cells = as_text(frame[self.name]).str.to_lowercase()
         if "questionable" in self.name.lower():
             return np.asarray(cells.is_in(["true", "1"]).fill_null(False), bool)
-        bad, codes = cells.str.contains(_BAD).fill_null(False).to_numpy(), as_floats(cells)
+        bad, codes = cells.str.contains(BAD_QUALITY).fill_null(False).to_numpy(), as_floats(cells)
         if np.isfinite(codes).any():
             low, high = self.good = self.good or self._good_codes()
             bad = bad | (codes < low) | (codes > high)
@@ -62,10 +61,10 @@ class Quality:
         counts: Counter[float] = Counter()
         for frame in self.frames():
             codes = as_floats(frame.get_column(self.name, default=pl.Series([])))
-            if ((codes >= 128) & (codes <= 255)).any():
-                return 128, 255
-            if (codes >= 2**30).any():
-                return 0, 2**30 - 1
+            if ((codes >= GOOD_OPC_DA[0]) & (codes <= GOOD_OPC_DA[1])).any():
+                return GOOD_OPC_DA
+            if (codes > GOOD_OPC_UA[1]).any():
+                return GOOD_OPC_UA
             counts.update(codes[np.isfinite(codes)].tolist())
         usual = counts.most_common(1)[0][0]
         if len(counts) > 1:

@@ -15,7 +15,8 @@ from rbmwatch.files.layout import Layout, faults, plan
 from rbmwatch.files.numbers import Numbers, Parsed
 from rbmwatch.files.options import FileError, ReadOptions
 from rbmwatch.files.quality import Quality
-from rbmwatch.files.sources import Source
+from rbmwatch.files.sources import FileSource
+from rbmwatch.values import NO_VALUE
 
 _SUMMARY = r"(?i)^\s*(grand total|totals?|summe?|gesamt|average|avg|mean|min(imum)?|max(imum)?)\b"
 
@@ -24,7 +25,7 @@ Channel = tuple[tuple[tuple[str, str], ...], str]
 
 
 @dataclass
-class Tally:
+class CellCounts:
     numbers: int = 0
     switches: int = 0  # Words such as on and off.
     texts: int = 0
@@ -37,7 +38,7 @@ class Tally:
 class Findings:
     """What all the files read together have shown so far."""
 
-    tallies: dict[Channel, Tally] = field(default_factory=dict)
+    tallies: dict[Channel, CellCounts] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     label: str | None = None
@@ -61,7 +62,7 @@ class Block:
 
 
 class Scan:
-    def __init__(self, source: Source, others: list[Source], options: ReadOptions, findings: Findings) -> None:
+    def __init__(self, source: FileSource, others: list[FileSource], options: ReadOptions, findings: Findings) -> None:
         self.source, self.others, self.options, self.findings = source, others, options, findings
         self.again: Callable[[], Iterator[pl.DataFrame]] = partial(source.frames, {})
         self.numbers = Numbers(options.decimal, source.usual_decimal, self.again)
@@ -133,7 +134,7 @@ class Scan:
         values = np.empty((len(layout.values), len(frame)))
         for i, name in enumerate(layout.values):
             parsed = self.numbers.read(frame[name], frame[LINE])
-            values[i] = parsed.values
+            values[i] = np.where(np.isin(parsed.values, NO_VALUE), np.nan, parsed.values)
             if name in layout.quality:
                 values[i, bad[layout.quality[name]]] = np.nan
             self._tally(values[i], parsed, series, [row[i] for row in channels], frame[LINE])
@@ -188,7 +189,7 @@ class Scan:
                 found = rows.group_by(by, maintain_order=True).agg(pl.all().first(), pl.len())
                 yield from found.select("series", "line", "cell", "len").iter_rows()
 
-        tallies = [self.findings.tallies.setdefault(channel, Tally()) for channel in channels]
+        tallies = [self.findings.tallies.setdefault(channel, CellCounts()) for channel in channels]
         finite = np.isfinite(values)
         counts = count(finite), count(np.isinf(values)), count(finite & (values != 0) & (values != 1))
         for tally, numbers, switches, analogue in zip(tallies, *counts, strict=True):

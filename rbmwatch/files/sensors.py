@@ -4,8 +4,8 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from rbmwatch.files.options import FileError, ReadOptions, matches
-from rbmwatch.files.scan import Channel, Findings, Tally
+from rbmwatch.files.options import FileError, ReadOptions
+from rbmwatch.files.scan import Channel, Findings, CellCounts
 
 MOST_SENSORS = 10_000
 
@@ -64,7 +64,7 @@ def choose(findings: Findings, options: ReadOptions) -> Sensors:
                 findings.note(f"In {name!r}, cells of text were taken as missing ({others}, such as {example}).")
     known = [*findings.ignored, *(channel[1] for channel in findings.tallies)]
     for pattern in options.exclude:
-        if not any(matches(name, pattern) for name in known):
+        if not any(pattern in options.excludes(name) for name in known):
             findings.note(f"--exclude {pattern!r} matches nothing.")
     if not sensors.names:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(findings.ignored.items())[:8])
@@ -74,8 +74,8 @@ def choose(findings: Findings, options: ReadOptions) -> Sensors:
     return sensors
 
 
-def _total(tallies: list[Tally]) -> Tally:
-    return Tally(
+def _total(tallies: list[CellCounts]) -> CellCounts:
+    return CellCounts(
         sum(tally.numbers for tally in tallies),
         sum(tally.switches for tally in tallies),
         sum(tally.texts for tally in tallies),

@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,21 +13,22 @@ from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
+from zipfile import BadZipFile
 
-import charset_normalizer
+import ftfy
 import polars as pl
 
 from rbmwatch.files.delimited import Delimited
-from rbmwatch.files.header import HEAD_ROWS, LINE, distinct, find_header
+from rbmwatch.files.header import HEAD_ROWS, LINE, Header, distinct, find_header
 from rbmwatch.files.options import FileError, ReadOptions
+from rbmwatch.files.unpacking import check_gzip, check_workbook
 
 FRAME_ROWS = 50_000
-# The first that fits. Free to rank every code page, the detector reads a lone degree sign among digits as Chinese.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_HEAD = 1 << 20
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     path: Path
     frames: Callable[[dict[str, str]], Iterator[pl.DataFrame]]  # See Delimited.frames; can be called again.
     heading: str = ""
@@ -41,38 +44,44 @@ def blamed_on(path: Path) -> Iterator[None]:
     except FileError as error:
         raise FileError(f"{path}: {error}") from None
     except UnicodeError as error:
-        raise FileError(f"{path}: {error}. Give its encoding, as in --encoding cp1252") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+        raise FileError(f"{path}: it is no text ({error}). Give its --encoding, or export it again") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, BadZipFile, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0]
         raise FileError(f"{path}: it is damaged or cut short ({cause}). Export or copy it again") from None
     except OSError as error:
         raise FileError(f"{path}: {error.strerror or error}") from None
 
 
-def open_source(path: Path, options: ReadOptions) -> Source:
+def open_source(path: Path, options: ReadOptions) -> FileSource:
     if path.exists() and not path.is_file():
         raise FileError("it is a folder or a pipe. Name the files themselves")
     with _open(path) as stream:
-        head = stream.read(1 << 20) + stream.readline(1 << 20)
-        if len(head) > 1 << 20:
-            head = head[: len(head) // 2 * 2]  # Whole characters, also in UTF-16.
-    if not head.strip():
+        head = stream.read(_HEAD)
+        if isinstance(stream, gzip.GzipFile):
+            check_gzip(stream)
+    if not head.strip(b"\0 \t\r\n"):
         raise FileError("it is empty. Export it again")
     if head.startswith(b"PAR1"):
-        return Source(path, lambda _: _parquet(path))
+        return FileSource(path, lambda _: _parquet(path))
     if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         return _workbook(path, options.sheet)
-    fitting = [found.encoding for found in charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1)]
-    open_text = partial(_open_text, path, options.encoding or min(fitting, key=_ENCODINGS.index, default="utf_8"))
+    if len(head) == _HEAD:  # The cut may have gone through a character. Pairs of bytes keep UTF-16 whole.
+        head = re.sub(rb"(?s)(?:[\x80-\xff].|.[\x80-\xff]){1,8}\Z", b"", head)
+    open_text = partial(_open_text, path, options.encoding or ftfy.guess_bytes(head)[1])
     with open_text() as text:
         first = [line.strip() for line in islice(text, 5) if line.strip()]
-    if first and first[0].replace(" ", "")[:2] in ("[", "[{"):
-        return Source(path, lambda _: _records(_json_array(open_text)))
-    if any(line.startswith("{") and line.rstrip(",").endswith(("{", "}")) for line in first[:2]):
-        return Source(path, lambda _: _records(_json_lines(open_text)))
+    objects = any(line.startswith("{") and line.rstrip(",").endswith("}") for line in first[:2])
+    if (
+        first
+        and re.match(r'\[\s*([\[{]|$)|\{\s*("|$)', first[0])
+        and not (objects and first[1:] and first[0][0] == "{")
+    ):
+        return FileSource(path, lambda _: _records(_json_document(open_text)))
+    if objects:
+        return FileSource(path, lambda _: _records(_json_lines(open_text)))
     table = Delimited(open_text)
     note = None if table.named else "There is no header, so columns are named by their position."
-    return Source(path, table.frames, table.heading, None if table.separator == ";" else ".", note)
+    return FileSource(path, table.frames, table.heading, None if table.separator == ";" else ".", note)
 
 
 @contextmanager
@@ -82,14 +91,22 @@ def _open(path: Path) -> Iterator[Any]:
 
 
 @contextmanager
-def _open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+def _open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
     with _open(path) as stream:
         try:
-            text = TextIOWrapper(stream, "utf-8-sig" if encoding.lower() in ("utf_8", "utf-8", "utf8") else encoding)
+            text = TextIOWrapper(stream, encoding, errors)
         except LookupError:
             raise FileError(f"--encoding {encoding!r} is not known. Give a name such as utf-8 or cp1251") from None
-        with text:
+        try:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
             yield text
+        except UnicodeDecodeError:
+            with _open_text(path, encoding, "replace") as again:
+                line = next((number for number, line in enumerate(again, 1) if "\ufffd" in line), 1)
+            raise FileError(
+                f"line {line} is not {encoding} text. If the line is damaged, remove it; if not, give another --encoding"
+            ) from None
 
 
 def _named(frame: pl.DataFrame, lines: Iterable[int]) -> pl.DataFrame:
@@ -110,38 +127,65 @@ def _parquet(path: Path) -> Iterator[pl.DataFrame]:
             line += len(frame)
 
 
-def _workbook(path: Path, wanted: str | None) -> Source:
+def _workbook(path: Path, wanted: str | None) -> FileSource:
     import fastexcel
 
+    check_workbook(path)
     try:
         book = fastexcel.read_excel(path.read_bytes())
         sheets = [name for name in book.sheet_names if wanted is None or name.casefold() == wanted.casefold()]
         if not sheets:
             raise FileError(f"it has no sheet {wanted!r}. Give --sheet one of: {', '.join(book.sheet_names)}")
         load = partial(book.load_sheet, header_row=None)
-        headers = {}
+        tables: dict[str, list[tuple[str, Header]]] = {}  # By its first sheet, the sheets that a table runs over.
+        sizes: Counter[str] = Counter()
         for name in sheets:
-            top = load(name, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars().fill_null("")
-            if header := find_header([list(row) for row in top.rows()]):
-                headers[name] = header, (len(top) - header.start) * len(header.names)
-        if not headers:
+            sheet = load(name, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+            if header := find_header([list(row) for row in sheet.to_polars().fill_null("").rows()]):
+                first, width = next(reversed(tables), name), len(header.names)
+                nameless = sum(column.startswith("column ") for column in header.names) * 2 >= width
+                if not (nameless and first in tables and len(tables[first][0][1].names) == width):
+                    first = name
+                tables.setdefault(first, []).append((name, header))
+                sizes[first] += (sheet.total_height - header.start) * width
+        if not tables:
             raise FileError(f"no readings were found in {', '.join(map(repr, sheets))}. Export it again with data")
-        name = max(headers, key=lambda name: headers[name][1])
-        header = headers[name][0]
-        frame = load(name, skip_rows=header.start, schema_sample_rows=None).to_polars()
+        parts = tables.pop(max(sizes, key=sizes.__getitem__))
+        frames: list[pl.DataFrame] = []
+        for name, header in parts:
+            frame = load(name, skip_rows=header.start, schema_sample_rows=None).to_polars()
+            frame.columns = parts[0][1].names
+            frames += frame.with_row_index(LINE, header.start + 1).iter_slices(FRAME_ROWS)
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise FileError(f"it cannot be read as a workbook ({cause}). If it is a zip archive, unpack it") from None
-    frame.columns = header.names
-    frame = frame.with_row_index(LINE, header.start + 1)
-    others = ", ".join(repr(other) for other in headers if other != name)
-    note = f"Sheet {name!r} was read. Give --sheet for another: {others}." if others else None
-    return Source(path, lambda _: frame.iter_slices(FRAME_ROWS), header.heading, note=note)
+    note = f"Sheet {' continued on '.join(repr(name) for name, _ in parts)} was read."
+    if tables:
+        note += f" Give --sheet for another: {', '.join(map(repr, tables))}."
+    return FileSource(path, lambda _: iter(frames), parts[0][1].heading, note=note if tables or parts[1:] else None)
 
 
-def _json_array(open_text: Callable[[], Any]) -> Iterator[tuple[int, Any]]:
+def _json_document(open_text: Callable[[], Any]) -> Iterator[tuple[int, Any]]:
+    """A list of records, on its own or wrapped in an object as web services answer."""
     with open_text() as text:
-        yield from enumerate(_loads(text.read(), 1), 1)
+        document = _loads(text.read(), 1)
+    lists = dict(_lists(document, "the top"))
+    tables = [path for path, items in lists.items() if isinstance(items[0], dict)]
+    if len(tables) > 1 or (not tables and any(len(items) > 1 for items in lists.values())):
+        cause = "several lists of records" if tables else "lists of bare values, not records,"
+        raise FileError(
+            f"its JSON has {cause} at {', '.join(list(tables or lists)[:5])}. "
+            'Save one list to a file, with a record such as {"time": ..., "flow": ...} for each reading'
+        )
+    yield from enumerate(lists[tables[0]] if tables else [document], 1)
+
+
+def _lists(part: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(part, dict):
+        for key, inner in part.items():
+            yield from _lists(inner, repr(key) if path == "the top" else f"{path}.{key!r}")
+    elif isinstance(part, list) and part:
+        yield path, part
 
 
 def _json_lines(open_text: Callable[[], Any]) -> Iterator[tuple[int, Any]]:
@@ -157,7 +201,9 @@ def _loads(text: str, line: int) -> Any:
     except (ValueError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
         cause = getattr(error, "msg", "too long or too deep")
-        raise FileError(f"line {line} is not JSON ({cause}). Write one whole object on each line") from None
+        raise FileError(
+            f"line {line} is not part of one JSON value ({cause}). Mend it, or write one object on each line"
+        ) from None
 
 
 def _records(records: Iterator[tuple[int, Any]]) -> Iterator[pl.DataFrame]:

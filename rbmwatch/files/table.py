@@ -18,6 +18,7 @@ from rbmwatch.files.options import FileError, ReadOptions
 from rbmwatch.files.scan import Block, Channel, Findings, Scan
 from rbmwatch.files.sensors import choose
 from rbmwatch.files.sources import blamed_on, open_source
+from rbmwatch.files.time_column import by_own_times
 
 _IN_MEMORY = 1 << 25
 _CHUNK_CELLS = 1 << 21
@@ -30,7 +31,7 @@ class Chunk:
     labels: NDArray[np.bool_] | None
 
 
-class _Stored(NamedTuple):
+class _Spooled(NamedTuple):
     first: float
     last: float
     file: int
@@ -40,7 +41,7 @@ class _Stored(NamedTuple):
     channels: list[list[Channel]]
 
 
-class _Rows(NamedTuple):
+class _Merged(NamedTuple):
     """Whole readings, with `values` in two dimensions, or else single samples of `sensors`."""
 
     times: NDArray[np.float64]
@@ -50,8 +51,8 @@ class _Rows(NamedTuple):
     sensors: NDArray[np.intp]
     values: NDArray[np.float64]
 
-    def take(self, which: slice | NDArray[Any]) -> "_Rows":
-        return _Rows._make(array[which] for array in self)
+    def take(self, which: slice | NDArray[Any]) -> "_Merged":
+        return _Merged._make(array[which] for array in self)
 
 
 def read(
@@ -75,11 +76,11 @@ class Table:
             raise FileError("no file was given")
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
-        self._stored: list[_Stored] = []
+        self._stored: list[_Spooled] = []
         findings, sources = Findings(), []
         for path in paths:
             with blamed_on(path):
-                sources.append(open_source(path, options))
+                sources += by_own_times(open_source(path, options), options)
         for file, source in enumerate(sources):
             if source.note:
                 findings.note(f"{source.path.name}: {source.note}")
@@ -128,7 +129,7 @@ class Table:
         row = self._stored[-1].row + self._stored[-1].rows if self._stored else 0
         times = block.times if timed else np.arange(row, row + len(block.times), dtype=np.float64)
         position = self._spool.tell()
-        self._stored.append(_Stored(times.min(), times.max(), file, row, len(times), position, block.channels))
+        self._stored.append(_Spooled(times.min(), times.max(), file, row, len(times), position, block.channels))
         try:
             for array in (times, block.series, block.labels, block.values):
                 self._spool.write(array.ravel().data)
@@ -137,7 +138,7 @@ class Table:
                 f"its numbers do not fit in {tempfile.gettempdir()} ({error.strerror}). Set TMPDIR to another folder"
             ) from None
 
-    def _load(self, stored: _Stored) -> _Rows:
+    def _load(self, stored: _Spooled) -> _Merged:
         count, width = stored.rows, len(stored.channels[0])
         times, series, labels = np.empty(count), np.empty(count, np.intp), np.empty(count, bool)
         values = np.empty((width, count))
@@ -149,7 +150,7 @@ class Table:
             column, row = np.nonzero(words)
             is_switch = np.array(self._chosen.switches)[index[series[row], column]]
             values[words] = np.where(is_switch, values[words] > 0, np.nan)
-        rows = _Rows(times, np.arange(count) + stored.row, np.full(count, stored.file), labels, series, times)
+        rows = _Merged(times, np.arange(count) + stored.row, np.full(count, stored.file), labels, series, times)
         if self._long:
             row, column = np.nonzero(~np.isnan(values.T) & (index[series] >= 0))
             return rows.take(row)._replace(sensors=index[series[row], column], values=values[column, row])
@@ -160,13 +161,13 @@ class Table:
         dense[:, target[target >= 0]] = values[target >= 0].T
         return rows._replace(values=dense)
 
-    def _in_order(self) -> Iterator[_Rows]:
+    def _in_order(self) -> Iterator[_Merged]:
         """A merge that holds only the blocks that overlap in time, and never parts rows of one time."""
-        waiting: _Rows | None = None
+        waiting: _Merged | None = None
         for stored, following in zip(self._stored, [*self._stored[1:], None], strict=True):
             rows = self._load(stored)
             if waiting is not None and len(waiting.times):
-                rows = _Rows._make(map(np.concatenate, zip(waiting, rows, strict=True)))
+                rows = _Merged._make(map(np.concatenate, zip(waiting, rows, strict=True)))
             steps = np.diff(rows.times)
             if ((steps < 0) | ((steps == 0) & (np.diff(rows.order) < 0))).any():
                 rows = rows.take(np.lexsort((rows.order, rows.times)))
@@ -175,7 +176,7 @@ class Table:
             if cut:
                 yield rows.take(slice(cut))
 
-    def _pivot(self, samples: _Rows) -> Iterator[Chunk]:
+    def _pivot(self, samples: _Merged) -> Iterator[Chunk]:
         """One row for each time, and a further row for each further value that a sensor has at that time."""
         if not len(samples.times):
             return

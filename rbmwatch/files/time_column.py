@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from rbmwatch.files import dates
 from rbmwatch.files.clock import as_floats, as_text
-from rbmwatch.files.header import TIME_WORDS, is_time_name, words
-from rbmwatch.files.numbers import is_nothing, is_value
-from rbmwatch.files.options import FileError
+from rbmwatch.files.header import LINE, TIME_WORDS, is_time_name, words
+from rbmwatch.files.numbers import is_value
+from rbmwatch.files.options import FileError, ReadOptions
+from rbmwatch.files.sources import FileSource
+from rbmwatch.values import is_nothing
 
 
 def sample(column: pl.Series) -> list[str]:
@@ -24,22 +27,23 @@ def mostly(checks: Iterable[bool]) -> bool:
     return sum(results) * 2 > len(results)
 
 
-def find_time(frame: pl.DataFrame, samples: dict[str, list[str]]) -> tuple[str, ...]:
-    def is_stamp(name: str) -> bool:
-        if mostly(map(dates.is_date, samples[name])):
-            return True
-        found = dates.from_numbers(as_floats(frame[name])) if frame[name].dtype != pl.Duration else None
-        if found and name == "column 1":
-            return found[1] == "epoch"
-        return found is not None and _only_time_words(name)
+def _is_stamp(column: pl.Series, cells: list[str]) -> bool:
+    if mostly(map(dates.is_date, cells)):
+        return True
+    found = dates.from_numbers(as_floats(column)) if column.dtype != pl.Duration else None
+    if found and column.name == "column 1":
+        return found[1] == "epoch"
+    return found is not None and _only_time_words(column.name)
 
+
+def find_time(frame: pl.DataFrame, samples: dict[str, list[str]]) -> tuple[str, ...]:
     def merit(name: str) -> tuple[bool, ...]:
-        timed = len(with_clock(name, samples)) == 2 or not _date_only(name, samples[name])
+        timed = len(with_clock(name, samples)) == 2 or not date_only(name, samples[name])
         full = frame[name].null_count() * 2 < len(frame)
         bound = bool(re.search(r"\b(start|stop|end|boot|last (?!changed))", words(name)))
         return full, timed, not bound, is_time_name(name), mostly(map(dates.is_date, samples[name]))
 
-    found = [name for name in samples if is_stamp(name)]
+    found = [name for name in samples if _is_stamp(frame[name], samples[name])]
     by_words = {words(name): name for name in samples}
     parts = []
     for part in ("year", "month", "day", "hour", "minute", "second"):
@@ -68,7 +72,7 @@ def _only_time_words(name: str) -> bool:
     return is_time_name(last) and not re.sub(rf"\b({TIME_WORDS}|{extras}|\d)\b| ", "", last)
 
 
-def _date_only(name: str, cells: list[str]) -> bool:
+def date_only(name: str, cells: list[str]) -> bool:
     if _only_time_words(name) and mostly(bool(re.fullmatch(r"(19|20)\d{6}", cell)) for cell in cells):
         return True
     return mostly(map(dates.is_date, cells)) and all(
@@ -78,7 +82,7 @@ def _date_only(name: str, cells: list[str]) -> bool:
 
 def with_clock(name: str, samples: dict[str, list[str]]) -> tuple[str, ...]:
     """The column, together with its other half if dates and times of day stand apart."""
-    days = [other for other, cells in samples.items() if _date_only(other, cells)]
+    days = [other for other, cells in samples.items() if date_only(other, cells)]
     if days and mostly(map(dates.is_clock, samples[name])):
         return days[0], name
     if name not in days:
@@ -92,19 +96,37 @@ def with_clock(name: str, samples: dict[str, list[str]]) -> tuple[str, ...]:
     return (name,)
 
 
-def refuse_paired_times(frame: pl.DataFrame, time: tuple[str, ...], others: list[str]) -> None:
-    """In "time, a, time, b", each sensor has its own times, and the first column's would be wrong for b."""
-    if len(time) != 1:
-        return
-    last_words = {name: re.sub(r"[\d ]+$", "", words(name)).rpartition(" ")[2] for name in (*time, *others)}
-    for name in others:
-        between = frame.columns[frame.columns.index(time[0]) + 1 : frame.columns.index(name)]
-        paired = last_words[name] == last_words[time[0]] and set(between) - set(others) and name != frame.columns[-1]
-        if paired and mostly(map(dates.is_date, sample(frame[name]))) and not frame[name].equals(frame[time[0]]):
-            raise FileError(
-                f"the columns after {name!r} seem to have their own times. Save each sensor as a file of its own and "
-                f"name them all, or --exclude {name!r} if {time[0]!r} holds for the whole row"
-            )
+def by_own_times(source: FileSource, options: ReadOptions) -> list[FileSource]:
+    """A historian's "time, a, time, b" as one source for each sensor: the first column's times are wrong for b."""
+    frame = next(source.frames({}), pl.DataFrame({LINE: []})).drop(LINE)
+    names = [name for name in frame.columns if not options.names(name)]
+    cuts = [i for i, name in enumerate(names) if is_time_name(name) and _is_stamp(frame[name], sample(frame[name]))]
+    step = cuts[1] - cuts[0] if len(cuts) > 1 else 0
+    if step < 2 or options.time_column:
+        return [source]
+    start = 0 if cuts[-1] == len(names) - 1 else cuts[0]  # The time may follow its value.
+    groups = [names[i : i + step] for i in range(start, start + step * len(cuts), step)]
+    # Less the sensor's name, "Oil Time" and "Valve Time" say the same. "Time" and "Service time" do not.
+    said = {
+        frozenset(words(names[cut]).split()) - set(words(" ".join(set(group) - {names[cut]})).split())
+        for cut, group in zip(cuts, groups, strict=True)
+    }
+    alike = len({frozenset(word for word in one if not word.isdigit()) for one in said}) == 1
+    if alike and all(names[cut] in group and len(group) == step for cut, group in zip(cuts, groups, strict=True)):
+        grouped = {name for group in groups for name in group}
+
+        def part(others: set[str]) -> FileSource:
+            return replace(source, frames=lambda floats: (f.drop(others, strict=False) for f in source.frames(floats)))
+
+        return [part(grouped - set(group)) for group in groups]
+    first, second = names[cuts[0]], names[cuts[1]]
+    last_words = {re.sub(r"[\d ]+$", "", words(name)).rpartition(" ")[2] for name in (first, second)}
+    if len(last_words) == 1 and second != names[-1] and not frame[first].equals(frame[second]):
+        raise FileError(
+            f"the columns after {second!r} seem to have their own times. Save each sensor as a file of its own and "
+            f"name them all, or --exclude {second!r} if {first!r} holds for the whole row"
+        )
+    return [source]
 
 
 def is_other_time(column: pl.Series, cells: list[str], time: tuple[str, ...]) -> bool:

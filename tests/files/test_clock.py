@@ -190,10 +190,33 @@ def test_date_and_hour(load):
     ]
 
 
-def test_sensors_with_times_of_their_own_are_not_put_in_one_row(load):
-    with pytest.raises(FileError, match="after 'time 2' seem to have their own times"):
-        load(file("2024-03-14 09:00;2;2024-03-14 10:00", header="time 1;a;time 2"))
-    assert load(file("2024-03-14 09:00;2;2024-03-14 09:00", header="time;a;time")).sensors == ("a", "flow")
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("a Time,a,b Time,b", "{0},2,{1},3"),
+        ("time 1,a,time 2,b", "{0},2,{1},3"),
+        ("time,a,time,b", "1710406800,2,1710410400,3"),
+        ("a,time_a,b,time_b", "2,{0},3,{1}"),
+        ("Date,Time,a,Date,Time,b", "2024-03-14,09:00,2,2024-03-14,10:00,3"),
+        ("time,a,Quality,time,b,Quality", "{0},2,Good,{1},3,Good"),
+    ],
+)
+def test_sensors_with_times_of_their_own_keep_them(load, header, row):
+    table = load(f"{header}\n{row.format('2024-03-14 09:00', '2024-03-14 10:00')}\n")
+    assert times(table) == ["2024-03-14 09:00:00", "2024-03-14 10:00:00"]
+    assert values(table) == {"a": [2, None], "b": [None, 3]}
+
+
+def test_times_of_their_own_may_coincide_and_end_early(load):
+    table = load("time,a,time,b\n2024-03-14 09:00,2,2024-03-14 09:00,3\n2024-03-14 10:00,4,,\n")
+    assert values(table) == {"a": [2, 4], "b": [3, None]}
+
+
+def test_a_second_time_that_may_mean_something_else_is_refused(load):
+    content = "time,a,service time,b\n2024-03-14 09:00,2,2023-01-20 10:00,3\n"
+    with pytest.raises(FileError, match="after 'service time' seem to have their own times"):
+        load(content)
+    assert values(load(content, exclude=("service time",))) == {"a": [2], "b": [3]}
 
 
 def test_seconds_since_a_start_are_never_dates(load, small_blocks):

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from rbmwatch.files import FileError, read
+from rbmwatch.files import FileError, read, sources
 from tests.files.reading import times, values
 
 HEADER = "time,Wärme,temp °C\n"
@@ -64,6 +64,20 @@ def test_one_accent_in_a_file_of_digits(load, name, encoding):
     assert load(f"time,a,{name}\n{ROWS * 50}".encode(encoding)).sensors == ("a", name)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("size", range(36, 48, 2))
+def test_a_character_across_the_end_of_the_sample(load, monkeypatch, encoding, size):
+    monkeypatch.setattr(sources, "_HEAD", size)
+    name = "ä" + "x" * 9 + "😀€" * 2 + "x" * 14 + "😀€"
+    assert load(f"time,a,{name}\n{ROWS}".encode(encoding)).sensors == ("a", name)
+
+
+def test_numbers_in_the_details_above_a_table_without_times(load):
+    details = "Channels\t2\t\nUnit\tbar\tK\nX0\t0.0\t0.0\nDelta\t1.0\t1.0\n***\nx\tp\ttemp\n"
+    table = load(details + "".join(f"{i / 2}\t4.5\t{50 + i % 2}\n" for i in range(12)))
+    assert values(table)["p"] == [4.5] * 12
+
+
 def test_another_code_page_takes_the_option(load):
     assert load(f"time,расход,b\n{ROWS}".encode("cp1251"), encoding="cp1251").sensors == ("расход", "b")
 
@@ -110,7 +124,9 @@ def test_cells_with_line_breaks_across_blocks(load, small_blocks):
         (b"PK\3\4 no workbook", {}, "workbook"),
         (b"PAR1 no table", {}, "damaged"),
         (bytes(range(256)) * 4, {}, "export0.csv"),
-        (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "--encoding"),
+        (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "line 1 is not utf-8 text.*--encoding"),
+        (CLEAN.encode() + b"2024-03-1\x8f\x90" + bytes(40) + b'\n"\xab' + bytes(9) + b"\n", {}, "line 5 holds bytes"),
+        (bytes(5000), {}, "empty"),
         (CLEAN, {"encoding": "klingon"}, "--encoding"),
     ],
     ids=lambda value: repr(value)[-25:],

@@ -158,3 +158,29 @@ def test_times_that_repeat_for_no_visible_reason_are_stated(load):
     table = load(f"time,flow\n{A},2\n{A},20\n{B},3\n{B},30\n", timezone="UTC")
     assert values(table) == {"flow": [2, 20, 3, 30]}
     assert "share a time" in table.notes[0]
+
+
+@pytest.mark.parametrize("column", ["Description", "Ereignis"])
+def test_notes_between_readings_are_not_machines(load, column):
+    notes = "".join(f"{1_700_000_000 + i // 3},7,,note {i % 3}\n" for i in range(30))
+    readings = "".join(f"{1_700_000_100 + i},7,{i}.5,\n" for i in range(10))
+    assert load(f"time,Device Type,flow,{column}\n" + notes + readings).sensors == ("flow",)
+
+
+@pytest.mark.parametrize(
+    ("column", "short", "long"), [("PERIOD_ID", 1, 2), ("resolution", "15min", "1h"), ("Interval", "Hourly", "Daily")]
+)
+def test_totals_of_different_periods_stay_apart(load, column, short, long):
+    table = load(f"time,{column},use\n{A},{long},300\n{B},{short},2\n{C},{short},3\n")
+    assert values(table) == {f"{long}/use": [300, None, None], f"{short}/use": [None, 2, 3]}
+
+
+@pytest.mark.parametrize("hour", ["{0:02}:00-{1:02}:00", "{0}:30", "H{1}", "Hour {1}"])
+def test_a_row_for_each_day_is_refused(load, hour):
+    header = ",".join(hour.format(i, i + 1) for i in range(24))
+    with pytest.raises(FileError, match="each row is a day"):
+        load(f"day,{header}\n2024-03-14{',1.5' * 24}\n2024-03-15{',2.5' * 24}\n")
+
+
+def test_numbered_channels_are_not_hours(load):
+    assert len(load(f"time,{','.join(map(str, range(1, 25)))}\n{B}{',1.5' * 24}\n").sensors) == 24

@@ -23,6 +23,9 @@ def file(*columns, separator=";"):
         (["21.5", "OFF", "22.5", "ON"], [21.5, None, 22.5, None]),
         (["2", "NaN", "inf", "-Infinity", "null", "", "---", "1e999"], [2] + [None] * 7),
         (["2", "3", "4", "5", "I/O Timeout", "#DIV/0!", "ca. 4", "1.2.3"], [2, 3, 4, 5] + [None] * 4),
+        (["running", "stopped", "opened"], [1, 0, 1]),
+        (["2", "-2147483648", "4294967295", "2147483647"], [2, None, None, None]),
+        (["118,118,118", "987"], [118118118, 987]),
         (["-999.9", "888.8", "-9999"], [-999.9, 888.8, -9999]),
     ],
 )
@@ -70,3 +73,23 @@ def test_a_unit_that_changes_is_refused(load):
     with pytest.raises(FileError, match="line 3: 'a' changes its unit from W to kW"):
         load(content)
     assert load(content, exclude=("a",)).sensors == ("b",)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["118,118,118", "119,118,120,118"],
+        ["98,118,118", "118,98,118"],
+        ["192.168.100.200", "192.168.100.201"],
+        ["118 118 118", "119 118 120"],
+    ],
+)
+@pytest.mark.parametrize("other", [["2.5", "3.5"], ["2,5", "3,5"], "23"])
+def test_lists_are_not_thousands(load, cells, other):
+    table = load(file(cells, other))
+    assert table.sensors == ("b",)
+    assert dict(table.ignored)["a"].startswith("text")
+
+
+def test_the_decimal_option_says_that_groups_are_thousands(load):
+    assert values(load(file(["118,118,118", "118,118,119"]), decimal="."))["a"] == [118118118, 118118119]

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import zipfile
 from datetime import UTC, date, datetime, time
 
 import polars as pl
@@ -20,7 +21,17 @@ LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 
 
 @pytest.mark.parametrize(
-    "content", [LINES, gzip.compress(LINES.encode()), json.dumps(RECORDS), json.dumps(RECORDS, indent=1)], ids=range(4)
+    "content",
+    [
+        LINES,
+        gzip.compress(LINES.encode()),
+        *(
+            json.dumps(document, indent=indent)
+            for document in (RECORDS, {"data": RECORDS}, {"ok": True, "units": ["C", "%"], "result": {"rows": RECORDS}})
+            for indent in (None, 1)
+        ),
+    ],
+    ids=range(8),
 )
 def test_json(load, content):
     table = load(content)
@@ -100,3 +111,55 @@ def test_sheets(load):
     assert values(load(content, sheet="Two")) == {"b": [4]}
     with pytest.raises(FileError, match="--sheet one of: one, two"):
         load(content, sheet="three")
+
+
+@pytest.mark.parametrize("title", [[], [["Rig 4"]]])
+def test_a_table_that_runs_over_onto_the_next_sheet(load, title):
+    table = load(workbook(one=[["a", "b", "c"], [2, 3, 4], [5, 6, 7]], two=[*title, *[[8, 9, 10]] * 3]))
+    assert values(table)["a"] == [2, 5, 8, 8, 8]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        ({"inlet": RECORDS, "outlet": RECORDS}, "several lists of records at 'inlet', 'outlet'"),
+        ({"hourly": {"time": TIMES, "temp": [2, 3]}}, "not records, at 'hourly'.'time'"),
+        ([[TIMES[0], 2], [TIMES[1], 3]], "not records"),
+    ],
+)
+def test_valid_json_of_another_shape_is_refused_for_its_shape(load, document, cause, indent):
+    with pytest.raises(FileError, match=cause):
+        load(json.dumps(document, indent=indent))
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "Z1048576", "XFD500"])
+def test_a_stray_cell_far_away_is_refused(load, cell):
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["flow", 2, 3])
+        sheet.write(cell, 1)
+    with pytest.raises(FileError, match=f"reaches to {cell} but fills only 4 cells"):
+        load(stream.getvalue())
+
+
+def test_an_empty_cell_far_away_is_harmless(load):
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["flow", 2, 3])
+        sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
+    assert values(load(stream.getvalue())) == {"flow": [2, 3]}
+
+
+@pytest.mark.parametrize(("start", "padding"), [(b"", b"\0"), (b"a,b\n2,3\n", b"\n"), (b"[", b" ")])
+def test_padding_that_unpacks_to_gigabytes_is_refused(load, start, padding):
+    with pytest.raises(FileError, match="more than 200 times its size"):
+        load(gzip.compress(start) + gzip.compress(padding * (1 << 22)) * 1000)
+
+
+def test_padding_in_a_workbook_is_refused(load):
+    stream = io.BytesIO(workbook(data=[["a"], [2]]))
+    with zipfile.ZipFile(stream, "a", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("xl/padding.xml", bytes(40 << 20))
+    with pytest.raises(FileError, match="more than 200 times its size"):
+        load(stream.getvalue())
