@@ -1,4 +1,4 @@
-"""Names come from the network, so they are made harmless before a store, a terminal or a log sees them."""
+"""Names: made harmless before a store, a terminal or a log sees them, and cut into words for comparing."""
 
 import re
 
@@ -13,3 +13,8 @@ def printable(text: str) -> str:
     pump\n\x1b[2J\ud800 °C
     """
     return text if text.isprintable() else UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def words(name: str) -> str:
+    """A name as lower-case words, for comparing: LoggerID and logger_id are both "logger id"."""
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

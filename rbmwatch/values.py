@@ -12,7 +12,7 @@ SWITCHES = PLAIN_SWITCHES | dict.fromkeys(("running", "active", "wahr", "ein", "
 SWITCHES |= dict.fromkeys(("stopped", "inactive", "falsch", "aus", "nein", "faux"), 0.0)
 
 # The ends of 32-bit integers, with which Modbus devices say that they have no value.
-NO_VALUE = (-(2.0**31), 2.0**31 - 1, 2.0**32 - 1)
+NO_VALUE = frozenset((-(2.0**31), 2.0**31 - 1, 2.0**32 - 1))
 
 UNIT = (
     r"(?:%(?:\s?(?:RH|rH|H))?|[°º]\s?[CFcf]?|℃|℉|[CFK]|pp[mb]|rpm|psi|lx|lux|dB[mA]?|gpm|cfm|mph|min|h"
@@ -24,7 +24,7 @@ _NOTHING = re.compile(
     r"[-\u2013\u2014?*]*|[-+]?(nan|inf|infinity)|ovf|n/?a|#n/a|null|none|nil|undef(ined)?|unavailable|unknown",
     re.IGNORECASE,
 )
-_PLAIN = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*+|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_PLAIN = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]+)?")
 _WITH_UNIT = re.compile(rf"(.*\d)\s?({UNIT})")
 _BOOKKEEPING_MINUS = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
 _LONGEST = 64
@@ -110,7 +110,7 @@ def number(raw: object) -> float | None:
     if not isinstance(raw, str):
         return nan if raw is None else None
     word = raw.strip().lower()
-    if _PLAIN.fullmatch(word[:_LONGEST]) and len(word) <= _LONGEST:
+    if _PLAIN.fullmatch(word):
         return finite(float(word))
     return nan if is_nothing(word) else SWITCHES.get(word)
 
@@ -131,6 +131,8 @@ def is_called_bad(raw: object) -> bool:
 
 def is_bad_quality(raw: object) -> bool:
     """One quality on its own: a flag, a word, a small grade, a percentage, or OPC DA's byte."""
+    if isinstance(raw, dict):
+        return any(map(is_called_bad, raw.values()))
     code = number(raw)
     if raw is None or code is None:
         return is_called_bad(raw)

@@ -3,7 +3,9 @@
 import json
 import math
 import time
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import to_builtins
@@ -14,15 +16,15 @@ from rbmwatch.clock import plausible
 from rbmwatch.config.settings import Settings
 from rbmwatch.daemon.tally import Tally
 from rbmwatch.decode import Decoder
-from rbmwatch.events import Ignored, Samples
+from rbmwatch.events import Decoded, Ignored, Samples
 from rbmwatch.mqtt.filters import unshared
 from rbmwatch.mqtt.oneoff import visiting
 from rbmwatch.text import printable
 
+_REHEARSED = 10_000  # messages
 
-def listen(settings: Settings, duration: float) -> tuple[Inventory, list[dict[str, Any]]]:
-    decoder = Decoder(settings.mqtt.topics, settings.decode, settings.mqtt.prefix)
-    inventory, tally = Inventory(), Tally()
+
+def _heard(settings: Settings, duration: float) -> Generator[tuple[str, bytes, float], None, None]:
     # Without `$share`, which would take messages away from the daemons in that group.
     filters = map(unshared, settings.mqtt.filters)
     with visiting(settings.mqtt, filters) as visit, progress("Listening") as advance, suppress(KeyboardInterrupt):
@@ -30,20 +32,35 @@ def listen(settings: Settings, duration: float) -> tuple[Inventory, list[dict[st
         while (done := (time.monotonic() - began) / duration) < 1:
             advance(done)
             for message in visit.turn(0.1):
-                now = time.time()
-                for event in decoder.decode(message.topic, message.payload, now):
-                    if isinstance(event, Ignored):
-                        tally.add(message.topic, event)
-                    elif isinstance(event, Samples):
-                        moment = event.time if event.time and plausible(event.time, now) else now
-                        own = settings.of(event.asset)
-                        for sensor, value in zip(event.names, map(float, event.values), strict=True):
-                            if own.ignore or not own.takes(sensor):
-                                tally.add(
-                                    message.topic, Ignored("excluded", "the [assets] settings leave it out", sensor)
-                                )
-                            elif math.isfinite(value):
-                                inventory.add(event.asset, sensor, 1, (value, value), (moment, moment))
+                yield message.topic, message.payload, time.time()
+
+
+def _decoded(settings: Settings, messages: Iterator[tuple[str, bytes, float]]) -> Iterator[tuple[str, Decoded, float]]:
+    """The first messages are read twice, so that what is shown is how they are read once that has settled."""
+    rehearsal, decoder = (Decoder(settings.mqtt.topics, settings.decode, settings.mqtt.prefix) for _ in range(2))
+    first = list(islice(messages, _REHEARSED))
+    for message in first:
+        rehearsal.decode(*message)
+    decoder.restore(rehearsal.memory())
+    for topic, payload, now in chain(first, messages):
+        for event in decoder.decode(topic, payload, now):
+            yield topic, event, now
+
+
+def listen(settings: Settings, duration: float) -> tuple[Inventory, list[dict[str, Any]]]:
+    inventory, tally = Inventory(), Tally()
+    with closing(_heard(settings, duration)) as messages, suppress(KeyboardInterrupt):
+        for topic, event, now in _decoded(settings, messages):
+            if isinstance(event, Ignored):
+                tally.add(topic, event)
+            elif isinstance(event, Samples):
+                moment = event.time if event.time and plausible(event.time, now) else now
+                own = settings.of(event.asset)
+                for sensor, value in zip(event.names, map(float, event.values), strict=True):
+                    if own.ignore or not own.takes(sensor):
+                        tally.add(topic, Ignored("excluded", "the [assets] settings leave it out", sensor))
+                    elif math.isfinite(value):
+                        inventory.add(event.asset, sensor, 1, (value, value), (moment, moment))
     return inventory, to_builtins(sorted(tally.topics.values(), key=lambda entry: entry.topic))
 
 

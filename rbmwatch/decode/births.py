@@ -18,7 +18,7 @@ class Metric(msgspec.Struct, array_like=True, gc=False):
     field: int  # of the protobuf message, in which its value came; 0 if it had none
 
 
-class _Stored(msgspec.Struct):
+class _StoredBirth(msgspec.Struct):
     format: int
     sequence: int | None
     metrics: list[Metric]
@@ -65,12 +65,12 @@ class Births:
 
     def changes(self) -> Iterator[tuple[str, bytes]]:
         for key, birth in self.memory.changes():
-            yield key, msgspec.json.encode(_Stored(_FORMAT, birth.sequence, birth.metrics)) if birth else b""
+            yield key, msgspec.json.encode(_StoredBirth(_FORMAT, birth.sequence, birth.metrics)) if birth else b""
 
     def restore(self, key: str, entry: bytes) -> None:
         """An entry that cannot be read is left out: its device then waits for a birth, like any new one."""
         try:
-            stored = msgspec.json.decode(entry, type=_Stored)
+            stored = msgspec.json.decode(entry, type=_StoredBirth)
         except ValueError:
             return
         if stored.format == _FORMAT:

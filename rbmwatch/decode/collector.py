@@ -3,23 +3,34 @@
 from math import inf, isnan, nan
 
 from rbmwatch.decode.places import Place
+from rbmwatch.decode.precedents import Precedents
 from rbmwatch.decode.rules import Field, Rules
-from rbmwatch.decode.values import Refused, is_text, printable, too_long
+from rbmwatch.decode.scalars import Unreadable, parts, too_long
 from rbmwatch.events import Decoded, Ignored, Liveness, Samples
 from rbmwatch.limits import NAME_LENGTH, SENSORS_PER_ASSET
+from rbmwatch.text import printable
 
 _WHY = {
     "identifier": "it identifies or counts messages, and measures nothing",
     "diagnostic": "it is about the device or its link, not about what the device measures",
     "time": "it is a time",
     "text": "it is not a number or an on/off value",
+    "code": "it looks like hexadecimal, bits or a list; if it is a decimal number, name it under keep in a family",
+    "unit": "its unit has changed; publish it in one unit, or name it under keep in a family",
+    "ambiguous": "its comma may mark decimals or thousands; publish it with a decimal point",
 }
 _MOST_SKIPPED = 10 * SENSORS_PER_ASSET
 
 
+def _ignored(why: str, field: str | None = None) -> Ignored:
+    return Ignored("text" if why in ("code", "unit", "ambiguous") else why, _WHY[why], field)
+
+
 class Collector:
-    def __init__(self, place: Place, rules: Rules, known: tuple[str, ...] = ()) -> None:
-        self.place, self.rules = place, rules
+    def __init__(self, place: Place, rules: Rules, precedents: Precedents, known: tuple[str, ...] = ()) -> None:
+        self.place, self.rules, self.precedents = place, rules, precedents
+        self.added: list[tuple[str, float]] = []
+        self.irregular = False  # some value was read by precedent, which no plan can repeat
         self.notes: list[Decoded] = []
         self.skipped: dict[str, str] = {}
         self._known = known  # the sensors of the topic's last message
@@ -30,7 +41,7 @@ class Collector:
     def asset(self, asset: str) -> str:
         asset = printable(asset[: NAME_LENGTH + 1])
         if len(asset) > NAME_LENGTH:
-            raise Refused("name_too_long", too_long(asset))
+            raise Unreadable("name_too_long", too_long(asset))
         return self.place.group or asset
 
     def sensor(self, asset: str, name: str) -> str:
@@ -42,10 +53,15 @@ class Collector:
         self._long_name = name
         return None
 
+    def is_identifier(self, name: str) -> bool:
+        return len(name) <= NAME_LENGTH and self.rules.field(name).ignored == "identifier"
+
     def skip(self, name: str, reason: str) -> None:
         self.skipped[name[:NAME_LENGTH]] = reason
         if len(self.skipped) > _MOST_SKIPPED:
-            raise Refused("too_many_sensors", f"the message has more than {_MOST_SKIPPED} fields that are no sensors")
+            raise Unreadable(
+                "too_many_sensors", f"the message has more than {_MOST_SKIPPED} fields that are no sensors"
+            )
 
     def add(self, asset: str, time: float | None, name: str, raw: object, historical: bool = False) -> Field | None:
         """Returns the field's rules if it gave a sample."""
@@ -59,12 +75,23 @@ class Collector:
         if len(sensor) > NAME_LENGTH:
             self._long_name = sensor
             return None
-        value = field.read(raw)
+        if isinstance(raw, str) and (listed := parts(raw)):
+            self.irregular = True
+            for at, part in enumerate(listed):
+                self.add(asset, time, f"{name}.{at}" if listed[1:] else name, part.strip(' "'), historical)
+            return None
+        value, why = field.read(raw), "diagnostic" if isinstance(raw, (int, float)) else "text"
+        if isinstance(raw, str):
+            known, plain = sensor in self._known, value is not None
+            read, why = self.precedents.read(f"{asset}/{name}", raw, known, field.kept)
+            self.irregular |= known if why else not plain
+            value = None if why else field.read(read)
+            if known and why in ("text", "ambiguous"):
+                value = nan  # an error word where a number used to be
         if value is None:
-            if not (is_text(raw) and sensor in self._known):
-                self.skip(name, "diagnostic" if isinstance(raw, (int, float)) else "text")
-                return None
-            value = nan  # an error word where a number used to be
+            self.skip(name, why or "diagnostic")
+            return None
+        self.added.append((sensor, value))
         rows = self._rows.get((asset, time, historical))
         if rows is None:
             self.asset(asset)
@@ -77,7 +104,7 @@ class Collector:
         sensors.add(sensor)
         if len(sensors) > SENSORS_PER_ASSET:
             detail = f"the message has more than {SENSORS_PER_ASSET} sensors; choose some with keep in a family"
-            raise Refused("too_many_sensors", detail)
+            raise Unreadable("too_many_sensors", detail)
         return field
 
     def alive(self, asset: str, online: bool) -> None:
@@ -106,8 +133,8 @@ class Collector:
             return [Ignored("missing", "the message says that its values are missing")]
         if len(self.skipped) == 1:
             (reason,) = self.skipped.values()
-            return [Ignored(reason, _WHY[reason])]
+            return [_ignored(reason)]
         return [Ignored("no_values", "the message holds no measurement")]
 
     def skipped_fields(self) -> list[Ignored]:
-        return [Ignored(why, _WHY[why], printable(name)[:NAME_LENGTH]) for name, why in self.skipped.items()]
+        return [_ignored(why, printable(name)[:NAME_LENGTH]) for name, why in self.skipped.items()]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
+from rbmwatch.decode.scalars import moment
 from rbmwatch.decode.sparkplug_wire import ALIAS, HISTORICAL, NAME, NULL, TIMESTAMP, Table
-from rbmwatch.decode.values import moment
 from rbmwatch.events import Samples
 from rbmwatch.limits import SENSORS_PER_ASSET
+from rbmwatch.values import NO_VALUE
 
 Column = tuple[str, int, int]  # a sensor, the field that carries its value, and its sign bit or 0
 
@@ -83,4 +84,6 @@ class Columns:
         for at, bit in signs:
             if type(values[at]) is int:
                 values[at] = signed(values[at], bit)
+        if not NO_VALUE.isdisjoint(values):
+            return None
         return (Samples(asset, moment((times and times[0]) or table.timestamp), names, values),)

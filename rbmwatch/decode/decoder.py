@@ -1,6 +1,7 @@
 """From a topic and its payload to samples: finds the topic's route, tries the fast way, then the general one."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
@@ -8,22 +9,26 @@ import msgspec
 
 from rbmwatch.config.decoding import DecodeSettings, Family
 from rbmwatch.decode import influx
-from rbmwatch.decode.caches import Cache, Memory
+from rbmwatch.decode.caches import Cache
 from rbmwatch.decode.collector import Collector
 from rbmwatch.decode.documents import Document
 from rbmwatch.decode.families import FAMILIES
-from rbmwatch.decode.places import Place, Places, within
-from rbmwatch.decode.plans import Layout, Planner, Trace
+from rbmwatch.decode.places import Place, Places
+from rbmwatch.decode.plans import Plan, Planner, Trace
+from rbmwatch.decode.precedents import Precedents
 from rbmwatch.decode.rules import Rules
+from rbmwatch.decode.scalars import Unreadable, moment
 from rbmwatch.decode.sparkplug import Address, Sparkplug, address
 from rbmwatch.decode.syntax import parse
-from rbmwatch.decode.values import Refused, number, printable, too_long
+from rbmwatch.decode.turns import Lookout, Watches
 from rbmwatch.events import Decoded, Ignored, Samples
 from rbmwatch.limits import NAME_LENGTH, PAYLOAD_BYTES
+from rbmwatch.text import printable
+from rbmwatch.values import NO_VALUE, PLAIN_SWITCHES
 
 _TOPICS = 110_000
 _TOPIC_LENGTH, _TOPIC_LEVELS = 4 * NAME_LENGTH, 64
-_BIRTH, _OWNER = "birth/", "owner/"  # before the keys of what is remembered
+_BIRTH = "birth/"  # before the keys of births, among those of precedents
 _KINDS = {
     "command": "a command to a device, not a reading",
     "log": "a log line",
@@ -33,11 +38,12 @@ _KINDS = {
 _PRESENCE = {"online": True, "offline": False}
 _LIVENESS = (
     _PRESENCE
-    | dict.fromkeys(("true", "1", "connected", "init", "ready", "sleeping", "alert"), True)
-    | dict.fromkeys(("false", "0", "disconnected", "lost"), False)
+    | dict.fromkeys(("true", "1", "connected", "init", "ready", "sleeping", "alert", "alive", "awake", "asleep"), True)
+    | dict.fromkeys(("false", "0", "disconnected", "lost", "dead"), False)
 )
 _PRESENCE_LEVELS = ("status", "state", "availability", "available", "connection", "connected", "will")
-_SWITCHES = {word.encode(): number(word) or 0.0 for word in ("ON", "OFF", "on", "off", "true", "false")}
+_SWITCHES = {spelled.encode(): value for word, value in PLAIN_SWITCHES.items() for spelled in (word, word.upper())}
+_COLLECTD = re.compile(r"(\d{10}(?:\.\d+)?):([-+\w.:]+)")  # a time, then values; U is an unknown one
 _bare_number = msgspec.json.Decoder(float).decode
 
 
@@ -54,10 +60,11 @@ class _Route(msgspec.Struct, gc=False):
     misses: int = 0
     # The fast ways: a layout with the answers that its questions must get, or the name of a bare number.
     asset: str = ""
-    layout: Layout | None = None
+    layout: Plan | None = None
     answers: list[object] | None = None
     bare: tuple[str, ...] = ()
-    dead: tuple[float, ...] = ()
+    dead: frozenset[float] = NO_VALUE
+    lookout: Lookout | None = None
 
 
 def _not_a_reading(family: Family) -> tuple[Ignored]:
@@ -75,16 +82,26 @@ def _liveness(topic: str, body: Any, family: Family) -> bool | None:
 
 
 class Decoder:
-    def __init__(self, patterns: Sequence[str], settings: DecodeSettings, own_prefix: str = "rbmwatch") -> None:
+    """Owns what is known of each topic, and what must be remembered to read its next message."""
+
+    def __init__(
+        self,
+        patterns: Sequence[str],
+        settings: DecodeSettings,
+        own_prefix: str = "rbmwatch",
+        sensors_of: Callable[[str], Collection[str]] = lambda asset: (),
+    ) -> None:
+        """`sensors_of` gives the sensors of a stored asset, so that it goes on under the name that it has."""
         self._own = own_prefix.rstrip("/") + "/"
         self._users = [Rules(family) for family in settings.families]
-        self._families = self._users + [Rules(Family(**row)) for row in FAMILIES]
+        self._families = self._users + [Rules(Family(**row), built_in=True) for row in FAMILIES]
         self._choices: dict[tuple[Rules, ...], tuple[Rules, ...]] = {}
-        self._places = Places(patterns, settings)
+        self._places = Places(patterns, settings, sensors_of)
         self._routes: Cache[_Route] = Cache(_TOPICS)
         self._planner = Planner()
         self._sparkplug = Sparkplug(self._places, settings.rebirth)
-        self._owners: Memory[str] = Memory(_TOPICS, lambda asset, device: 1)
+        self._precedents = Precedents(_TOPICS, sensors_of)
+        self._watches = Watches()
 
     def decode(self, topic: str, payload: bytes, now: float) -> Sequence[Decoded]:
         """Never raises. `now` is the time of arrival."""
@@ -112,7 +129,7 @@ class Decoder:
         try:
             route = route or self._routes.get(topic) or self._routes.put(topic, self._route(topic))
             return route.fixed or self._read(route, topic, payload, now)
-        except Refused as refused:
+        except Unreadable as refused:
             return (refused.ignored,)
 
     def age(self) -> None:
@@ -121,23 +138,23 @@ class Decoder:
 
     def memory(self) -> dict[str, bytes]:
         """The entries that changed since the last call and must survive a restart. An empty one is to be deleted."""
-        if not (self._owners.changed or self._sparkplug.births.memory.changed):
-            return {}
         entries = {_BIRTH + key: entry for key, entry in self._sparkplug.births.changes()}
-        return entries | {_OWNER + asset: (device or "").encode() for asset, device in self._owners.changes()}
+        return entries | self._precedents.changes()
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         for key, entry in entries.items():
             if key.startswith(_BIRTH):
                 self._sparkplug.births.restore(key.removeprefix(_BIRTH), entry)
-            elif key.startswith(_OWNER) and entry:
-                self._owners.put(key.removeprefix(_OWNER), entry.decode(errors="replace"), stored=True)
+            elif entry:
+                self._precedents.restore(key, entry)
 
     def _route(self, topic: str) -> _Route:
         if len(topic) > _TOPIC_LENGTH or topic.count("/") > _TOPIC_LEVELS:
-            raise Refused("name_too_long", f"the topic has over {_TOPIC_LENGTH} characters or {_TOPIC_LEVELS} levels")
+            raise Unreadable(
+                "name_too_long", f"the topic has over {_TOPIC_LENGTH} characters or {_TOPIC_LEVELS} levels"
+            )
         if not topic:
-            raise Refused("malformed", "the topic is empty")
+            raise Unreadable("malformed", "the topic is empty")
         if (topic + "/").startswith(self._own):
             return _Route((), None, (Ignored("own_output", "rbmwatch published this itself"),))
         at = None if topic.startswith("$") else address(printable(topic))
@@ -163,7 +180,7 @@ class Decoder:
         if route.place is None or rules is not route.rules:
             at, route.rules = route.address, rules
             route.place = self._sparkplug.place(at, at.device, rules) if at else self._places.find(topic, rules)
-        out = Collector(route.place, rules, route.known)
+        out = Collector(route.place, rules, self._precedents, route.known)
         route.misses += 1
         # Tracing costs time, so a topic whose layout keeps changing is traced only now and then.
         trace = Trace(wanted=route.misses in (2, 4, 8) or route.misses % 16 == 0)
@@ -175,12 +192,11 @@ class Decoder:
         elif rules.family.kind == "liveness":
             return (Ignored("event", f"{rules.family.name}: says neither online nor offline"),)
         elif isinstance(body, (dict, list)):
-            Document(out, now, self._share, trace).read(body)
+            self._read_document(route, topic, body, out, trace, now)
         elif not (isinstance(body, str) and "=" in body and influx.read(body, out)):
-            field = out.add(out.place.bare_asset, None, out.place.bare_sensor, body)
-            if field and field.ceiling == inf and {0, 1}.isdisjoint(field.dead):
-                (found,) = out.samples()
-                route.asset, route.bare, route.dead, route.layout = found.asset, found.names, field.dead, None
+            self._read_bare(route, payload, body, out)
+        if out.irregular or topic in self._watches.open:
+            route.layout, route.bare, trace.repeatable = None, (), False
         samples = out.samples()
         remarks = out.remarks(samples)
         if len(samples) == 1:
@@ -194,19 +210,35 @@ class Decoder:
                 else:
                     route.asset, route.layout, route.answers = samples[0].asset, layout, answers or None
                     route.known, route.bare = layout.names, ()
-        if samples and out.skipped and (told := hash(tuple(out.skipped))) not in route.told:
+        has_fields = samples or isinstance(body, (dict, list))
+        if has_fields and out.skipped and (told := hash(tuple(out.skipped))) not in route.told:
             route.told = (*route.told[-15:], told)
             return [*samples, *remarks, *out.skipped_fields()]
         return [*samples, *remarks]
 
-    def _share(self, asset: str, device: str) -> str:
-        """The first device heard on a topic has the topic's name. Any other is told apart by its own."""
-        if not device or (own := within(asset, [device])) == asset:
-            return asset
-        if len(own) > NAME_LENGTH:
-            raise Refused("name_too_long", too_long(own))
-        key, device = printable(asset), printable(device)
-        owner = self._owners.get(key)
-        if owner is None:
-            self._owners.put(key, device)
-        return asset if owner in (None, device) else own
+    def _read_bare(self, route: _Route, payload: bytes, body: object, out: Collector) -> None:
+        time = None
+        if type(body) in (int, float):
+            body = payload.strip().decode()  # To JSON, the codes 12E4 and 11001010 are numbers.
+        elif isinstance(body, str) and (found := _COLLECTD.fullmatch(body)):
+            time, body, out.irregular = moment(found[1]), found[2].replace(":", ";").replace("U", "nan"), True
+        field = out.add(out.place.bare_asset, time, out.place.bare_sensor, body)
+        if field and field.ceiling == inf and {0, 1}.isdisjoint(field.dead):
+            (samples,) = out.samples()
+            route.asset, route.bare, route.layout = samples.asset, samples.names, None
+            route.dead = NO_VALUE.union(field.dead) if field.dead else NO_VALUE
+
+    def _read_document(self, route: _Route, topic: str, body: Any, out: Collector, trace: Trace, now: float) -> None:
+        """Only where no family describes the messages are they watched for devices that take turns."""
+        plain = out.rules is self._families[-1]
+        turn = self._precedents.first("turns", topic) if plain else ""
+        lookout = route.lookout = (route.lookout or Lookout()) if plain and not turn else None
+        document = Document(out, now, trace, turn, lookout)
+        document.read(body)
+        if lookout and not lookout.on:
+            self._watches.end(topic)
+        elif lookout and any(self._watches.add(topic, lookout, seen, out, now) for seen in document.sightings):
+            trace.repeatable = False  # It asked for labels that no longer matter.
+            for waiting in filter(None, map(self._routes.get, self._watches.next_up())):
+                if waiting.lookout:
+                    waiting.lookout.on, waiting.layout = True, None

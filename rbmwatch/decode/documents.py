@@ -1,27 +1,36 @@
 """The general reader of JSON: envelopes, nested objects, batches, and values with a quality and a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from rbmwatch.decode import influx, senml
 from rbmwatch.decode.collector import Collector
 from rbmwatch.decode.places import join, within
 from rbmwatch.decode.plans import Trace
+from rbmwatch.decode.scalars import is_text, is_time, label, moment
 from rbmwatch.decode.syntax import parse, too_deep
-from rbmwatch.decode.values import is_bad_quality, is_bad_status, is_called_bad, is_text, is_time, label, moment
+from rbmwatch.decode.turns import Lookout, Sighting
 from rbmwatch.decode.vocabulary import (
     WRAPPERS,
     Object,
     Roles,
     is_data_value,
     name_in,
+    names_machine,
+    names_tag,
+    naming_key,
     repeats,
     role_of,
     roles_in,
     roles_in_entry,
+    verdict_in,
 )
 from rbmwatch.events import Ignored
-from rbmwatch.limits import NESTING
+from rbmwatch.limits import NAME_LENGTH, NESTING
+from rbmwatch.text import printable
+from rbmwatch.values import is_bad_quality, is_bad_status, is_called_bad
+
+_PUBLISHER = ("PublisherId", "WriterGroupName", "DataSetWriterGroup")
 
 
 class _At(NamedTuple):
@@ -50,9 +59,13 @@ def _device_name(raw: object) -> str:
 class Document:
     """Reads one message. Every choice that depends on a value goes through `_ask`, so that a plan can repeat it."""
 
-    def __init__(self, out: Collector, now: float, share: Callable[[str, str], str], trace: Trace) -> None:
-        self._out, self._now, self._share, self._trace = out, now, share, trace
-        self._family, self._ask = out.rules.family, trace.ask
+    def __init__(self, out: Collector, now: float, trace: Trace, turn: str, lookout: Lookout | None) -> None:
+        """`turn` is `path=first` if the topic's devices are known to take turns by the field at that path."""
+        self._out, self._now, self._trace, self._lookout = out, now, trace, lookout
+        self._family, self._ask, self._share = out.rules.family, trace.ask, out.precedents.share
+        self._turn_path, _, self._first = turn.partition("=")
+        self._turn_spots: list[tuple[Object, str]] = []
+        self.sightings: list[Sighting] = []
 
     def read(self, body: Object | list[Any]) -> None:
         place = self._out.place
@@ -102,7 +115,10 @@ class Document:
         names = [self._ask(*spot, label) for spot in self._find(body, family.label)]
         if any(names) and not self._out.place.chosen:
             asset = join(family.prefix or "", *names)
-        asset = within(asset, [self._ask(*spot, label) for spot in self._find(body, family.device)])
+        device = [self._ask(*spot, label) for spot in self._find(body, family.device)]
+        stored, own = self._out.precedents.sensors_of, within(asset, device)
+        inherits = device and self._out.rules.built_in and stored(asset) and not stored(own)
+        asset = self._share(asset, join(*device)) if inherits else own
         if family.envelope and not family.time and "*" not in family.envelope:
             time = self._time((body, key) for key in self._time_keys(body, roles_in(body)))
         self._out.asset(asset)  # refuses a long name before it is copied for every record
@@ -152,19 +168,57 @@ class Document:
         device = ""
         for key in roles.get("device", ()):
             device = device or self._ask(body, key, label if key.lower().endswith("id") else _device_name)
-        place = self._out.place
-        if not self._is_point(body, roles):
-            if is_data_value(body):
-                return self._variant(body, at._replace(asset=place.bare_asset, prefix=""), place.bare_sensor)
-            return self._object(body, at._replace(asset=self._share(at.asset, device)), roles, record=True)
-        named = roles.get("name") or (roles.get("id") if "v" in body else None)
-        name = self._ask(body, named[0], label) if named and not at.prefix else ""
-        if name and not repeats(name, place.bare_sensor):
-            self._point(body, at._replace(asset=self._share(at.asset, device)), roles, name)
-        elif at.prefix != place.prefix:
-            self._point(body, at, roles, at.prefix[:-1])
+        self._turn_spots = self._find(body, [self._turn_path] if self._turn_path else [])
+        turn = next((self._ask(*spot, label) for spot in self._turn_spots), "")
+        turn = "" if printable(turn) == self._first else turn
+        base, name = self._subject(body, at, roles)
+        if name == self._out.place.bare_sensor and turn and not names_machine(self._turn_path):
+            name, turn = within(name, [turn]), ""  # Single values that take turns by "type" are one device's.
+        elif not name and turn and names_tag(self._turn_path):
+            at, turn = at._replace(prefix=f"{at.prefix}{turn}."), ""
+        asset, start = self._share(base, device), len(self._out.added)
+        at = at._replace(asset=within(asset, [turn]))
+        if not name:
+            self._object(body, at, roles, record=True)
+        elif "value" not in roles:
+            self._variant(body, at._replace(prefix=""), name)
+        elif inside := self._ask(body, roles["value"][0], _kind):
+            raw = body[roles["value"][0]]
+            raw = raw[0] if inside is list and len(raw) == 1 else raw
+            self._variant(raw, self._described(body, at._replace(prefix=""), roles), name)
         else:
-            self._point(body, at._replace(asset=self._share(place.bare_asset, device)), roles, place.bare_sensor)
+            self._point(body, at, roles, name)
+        if self._lookout and self._lookout.on:
+            self._lookout.on = asset == base  # Devices that name themselves need no watching.
+            self.sightings.append(self._lookout.sight(body, self._out, start, self._trace))
+
+    def _subject(self, body: Object, at: _At, roles: Roles) -> tuple[str, str]:
+        """A record's asset and, if it is one value, its sensor. May add the value's key to `roles`."""
+        place, point = self._out.place, self._is_point(body, roles)
+        wrapped = any(isinstance(body[key], dict) and is_data_value(body[key]) for key in roles.get("value", ()))
+        if (point or wrapped) and not at.prefix:
+            keys = roles.get("name") or (roles.get("id", []) if "v" in body else [])
+            name = next(filter(None, (self._ask(body, key, label) for key in keys)), "")
+            if name and (wrapped or not repeats(name, place.bare_sensor)):
+                return at.asset, name
+        if point and at.prefix != place.prefix:
+            return at.asset, at.prefix[:-1]
+        if point or is_data_value(body):
+            return place.bare_asset, place.bare_sensor
+        keys = [key for key in body if role_of(key) not in ("time", "about") and key != "ts"]
+        if len(keys) == 1 and not at.prefix and self._echoes_topic(keys[0], body[keys[0]]):
+            roles["value"] = keys
+            return place.bare_asset, place.bare_sensor
+        return at.asset, ""
+
+    def _echoes_topic(self, key: str, raw: Any) -> bool:
+        """Whether a message's only field is one value under the topic's last level, and not stored otherwise."""
+        place = self._out.place
+        if key.lower() != place.bare_sensor.lower() or place.group or place.asset == place.bare_asset:
+            return False
+        raw = raw[0] if isinstance(raw, list) and len(raw) == 1 else raw
+        single = self._is_point(raw, roles_in(raw)) if isinstance(raw, dict) else not isinstance(raw, list)
+        return single and not self._out.precedents.sensors_of(place.asset)
 
     def _time_keys(self, body: Object, roles: Roles, nested: bool = False) -> list[str]:
         """A message's one time field is never a sensor, even if it holds an uptime. Any other must look like a time."""
@@ -183,7 +237,9 @@ class Document:
             if role == "maybe time" and key != "ts":
                 if not (self._ask(body, key, is_time) or self._ask(body, key, is_text)):
                     return False
-            elif not role and not self._ask(body, key, is_text):
+            elif role or key in roles["value"] or ("name" in roles and self._out.is_identifier(key)):
+                continue
+            elif not self._ask(body, key, is_text):
                 return False
         return True
 
@@ -191,14 +247,23 @@ class Document:
         """With the quality and the time that stand beside a value."""
         bad = at.bad or any(self._ask(body, key, is_bad_quality) for key in roles.get("quality", ()))
         bad = bad or any(self._ask(body, key, is_bad_status) for key in roles.get("status", ()))
+        bad = bad or "" in self._bad_verdicts(body).values()
+        bad = bad or ("error" in body and self._ask(body, "error", is_called_bad))
         time = self._time((body, key) for key in self._time_keys(body, roles))
         return _At(at.asset, at.prefix, at.time if time is None else time, bad, at.depth)
+
+    def _bad_verdicts(self, body: Object) -> dict[str, str]:
+        """Each key that reports bad quality, and the field that it speaks of; empty for all of them."""
+        found = [(key, *said) for key in body if (said := verdict_in(key[:NAME_LENGTH]))]
+        return {key: of for key, of, is_bad in found if (not of or of in body) and self._ask(body, key, is_bad)}
 
     def _point(self, body: Object, at: _At, roles: Roles, name: str) -> None:
         self._trace.enter(body)
         self._leaf(body, roles["value"][0], self._described(body, at, roles), name)
 
     def _leaf(self, body: Object, key: str, at: _At, name: str) -> None:
+        if any(part is body and key == turn for part, turn in self._turn_spots):
+            return self._out.skip(name, "identifier")
         field = self._out.add(at.asset, at.time, name, None if at.bad else body[key])
         if not self._trace.repeatable:
             return
@@ -207,6 +272,7 @@ class Document:
         elif field:
             self._trace.values.append(((id(body), key), field))
         elif (field := self._out.field(name)) and not field.pruned:
+            self._trace.repeatable = bool(field.ignored) or field.declines(body[key])
             self._ask(body, key, _kind if field.ignored else field.declines)
 
     def _object(self, body: Object, at: _At, roles: Roles, used: Iterable[str] = (), record: bool = False) -> None:
@@ -214,16 +280,15 @@ class Document:
         times = self._time_keys(body, roles, nested=at.depth > 0 and not record)
         if times and not self._family.time and (time := self._time((body, key) for key in times)) is not None:
             at = at._replace(time=time)
-        quality = roles.get("quality", [""])[0]
-        if quality.lower() == "quality" and self._ask(body, quality, is_called_bad):
-            at, used = at._replace(bad=True), [*used, quality]
+        bad = self._bad_verdicts(body)
         for key, raw in body.items():
-            if key in times or key in used:
+            if key in times or key in used or key in bad:
                 continue
+            here = at._replace(bad=True) if bad and not {"", key}.isdisjoint(bad.values()) else at
             if isinstance(raw, (dict, list)):
-                self._nested(raw, at, key, alone=len(body) == len(times) + 1)
+                self._nested(raw, here, key, alone=len(body) == len(times) + 1)
             else:
-                self._leaf(body, key, at, at.prefix + key)
+                self._leaf(body, key, here, at.prefix + key)
 
     def _nested(self, body: Object | list[Any], at: _At, key: str, alone: bool = False) -> None:
         name = at.prefix + key
@@ -246,13 +311,19 @@ class Document:
         self._trace.repeatable = False
         own = at.prefix + key + "." if key else at.prefix
         if items and all(isinstance(item, dict) for item in items):
-            flat = at.under(at.prefix if key.lower() in WRAPPERS else own)
+            flat = at.under(at.prefix if WRAPPERS.fullmatch(key) else own)
             roles = [roles_in_entry(item) for item in items]
-            if all("name" in role or "id" in role for role in roles) and any("value" in role for role in roles):
+            timed = all(self._time_keys(item, role) for item, role in zip(items, roles, strict=True))
+            valued = any("value" in role for role in roles)
+            named = all("name" in role or "id" in role for role in roles)
+            by = naming_key(items, timed) if not named and (valued or (key and not timed)) else ""
+            if by and (key or role_of(by) != "device"):
+                items = [{"name" if one == by else one: raw for one, raw in item.items()} for item in items]
+                roles, named = [roles_in_entry(item) for item in items], True
+            if named and valued:
                 for item, role in zip(items, roles, strict=True):
                     self._tag(item, flat, role)
                 return
-            timed = all(self._time_keys(item, role) for item, role in zip(items, roles, strict=True))
             names = [name_in(item, role) for item, role in zip(items, roles, strict=True)]
             if timed or not (key or all(names)):
                 for item in items:
@@ -260,7 +331,7 @@ class Document:
                 return
             if all(names):
                 for name, item in zip(names, items, strict=True):
-                    self._nested(item, flat, name)
+                    self._nested({one: raw for one, raw in item.items() if not by or one != "name"}, flat, name)
                 return
         if not key and not own:
             at, own = at._replace(asset=self._out.place.bare_asset), self._out.place.bare_sensor + "."
@@ -281,27 +352,32 @@ class Document:
         self._trace.repeatable = False
         while isinstance(raw, dict):
             roles = roles_in(raw)
-            key = roles["value"][0] if "value" in roles else "Body"
+            key = roles["value"][0] if "value" in roles else "data" if "code" in raw else "Body"
             if key not in raw and not all(map(role_of, raw)):
                 break
-            at, raw = self._described(raw, at.under(at.prefix), roles), raw.get(key)
+            failed = key == "data" and isinstance(raw.get("code"), int) and raw["code"] >= 400
+            at, raw = self._described(raw, at.under(at.prefix), roles), None if failed else raw.get(key)
         if isinstance(raw, (dict, list)):
             self._nested(raw, at, name)
         else:
             self._out.add(at.asset, at.time, at.prefix + name, None if at.bad else raw)
 
-    def _opcua(self, body: Object, at: _At) -> bool:
+    def _opcua(self, body: Object, at: _At, publisher: str = "") -> bool:
         """Reads an OPC UA PubSub network or data set message, if this is one."""
         self._trace.repeatable = False
         kind, inside = label(body.get("MessageType")), body.get("Messages")
-        asset = self._share(at.asset, label(body.get("DataSetWriterId")))
+        # A writer's id is unique only within its publisher and group.
+        publisher = publisher or join(*(label(body.get(key)) for key in _PUBLISHER))
+        asset = at.asset
+        if not isinstance(inside, (dict, list)):
+            asset = self._share(self._share(asset, label(body.get("DataSetWriterId"))), publisher, "publisher")
         if kind == "ua-keepalive":
             self._out.alive(asset, True)
         elif kind.startswith("ua-") and kind not in ("ua-data", "ua-keyframe", "ua-deltaframe"):
             self._out.notes.append(Ignored("metadata", "this OPC UA message is no data set of readings"))
         elif isinstance(inside, (dict, list)):
             for part in inside if isinstance(inside, list) else [inside]:
-                if isinstance(part, dict) and not self._opcua(part, at.under(at.prefix)):
+                if isinstance(part, dict) and not self._opcua(part, at.under(at.prefix), publisher):
                     for name, raw in part.items():
                         self._variant(raw, at, name)
         elif isinstance(body.get("Payload"), dict):

@@ -40,8 +40,9 @@ _LORAWAN_FIELDS = {
 }
 _RTL_433_FIELDS = {
     "ignore": "time model type subtype channel protocol mic mod freq freq1 freq2 snr noise battery* newbattery "
-    "message_type msg_type sequence_num flags test button transmit data raw* code* firmware exception"
+    "message_type msg_type sequence_num flags test button transmit data raw* code* firmware exception rid sid"
 }
+_RTL_433_EVENTS = {"device": "type model subtype channel id", **_RTL_433_FIELDS}
 
 
 def _row(name: str, topics: str = "#", /, **rest: Any) -> dict[str, Any]:
@@ -166,9 +167,10 @@ FAMILIES = (
         "rtl_433",
         "{asset:rtl_433*}/{asset}/events {asset:rtl_433*}/events #/rtl_433*/#/events",
         when="model",
-        device="type model subtype channel id",
-        **_RTL_433_FIELDS,
+        **_RTL_433_EVENTS,
     ),
+    _row("rtl_433", "#/rtl*433*|RTL*433*/#", when="time model", **_RTL_433_EVENTS),
+    _row("rtl_433", when="time model id|rid|sid mic|battery_ok|rid", **_RTL_433_EVENTS),
     _row("rtl_433", "#/rtl_433*/#/states|events", kind="metadata"),
     _row(
         "rtl_433",
@@ -199,6 +201,10 @@ FAMILIES = (
         envelope="values tags",
         failed="errors",
     ),
+    _row("Domoticz", when="idx nvalue|svalue", device="idx", ignore="unit Battery *Type Color LevelOffHidden"),
+    _row("Meshtastic", when="from to sender payload", device="from", envelope="payload", ignore="hardware role"),
+    _row("ifm", when="code cid data", envelope="data.payload data", ignore="/timer* pdin pdout code"),
+    _row("Z-Wave JS", "#/status", when="value status nodeId", kind="liveness"),
     _row("ebusd", "ebusd/global|scan*/#", kind="metadata"),
     _row("Zigbee2MQTT", when="linkquality", **_Z2M_FIELDS),
     _row("plain"),
@@ -208,10 +214,11 @@ FAMILIES = (
 EVERYWHERE = {
     "identifier": "id *_id *-id uuid guid mac mac_address serial serialnumber serial_number serial_no imei imsi iccid "
     "deveui dev_eui deviceid sensorid nodeid messageid msgid clientid ssid bssid seq seqno seq_no sequence_number "
-    "sequencenumber",
+    "sequencenumber idx hwid sn serialno slaveid unitid chipid *[0-9]id "
+    "addr slave_addr* device_addr* modbus_addr*",
     "diagnostic": "rssi *_rssi linkquality link_quality lqi wifi_signal free_heap freeheap firmware "
     "firmware_version fw_version",
-    "time": "*timestamp last_seen last_update last_updated",
+    "time": "*timestamp last_seen lastseen last_update last_updated",
 }
 DEAD_EVERYWHERE = {"*ds18*": (-127.0,)}
 CEILINGS_EVERYWHERE = {"time": 1e9, "ts": 1e9}  # above which they are epochs, not durations or temperatures

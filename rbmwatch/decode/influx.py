@@ -4,7 +4,7 @@ import re
 
 from rbmwatch.decode.collector import Collector
 from rbmwatch.decode.places import Place, within
-from rbmwatch.decode.values import moment
+from rbmwatch.decode.scalars import moment
 from rbmwatch.events import Ignored
 
 _WORD = r"(?:[^\\ ,=]++|\\.)++"

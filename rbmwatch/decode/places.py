@@ -1,6 +1,6 @@
 """Which asset and sensor a topic stands for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from rbmwatch.config.decoding import DecodeSettings, split_share
@@ -39,7 +39,10 @@ def _telling(levels: str) -> str:
 
 
 class Places:
-    def __init__(self, patterns: Sequence[str], settings: DecodeSettings) -> None:
+    def __init__(
+        self, patterns: Sequence[str], settings: DecodeSettings, sensors_of: Callable[[str], Collection[str]]
+    ) -> None:
+        self._sensors_of = sensors_of
         self._patterns = [Pattern(split_share(text)[1]) for text in patterns if "{" in text]
         self._groups = [(name, Pattern(text)) for name, topics in settings.groups.items() for text in topics]
 
@@ -65,4 +68,10 @@ class Places:
         parent, _, last = topic.rstrip("/").rpartition("/")
         if not parent.strip("/"):
             parent, last = topic, "value"
+        elif last.lower() in ("value", "val") and "/" in parent.strip("/") and not self._in_use(parent, last, group):
+            parent, _, last = parent.rpartition("/")
         return Place(topic, sensor and sensor + ".", parent, sensor or last, False, group)
+
+    def _in_use(self, asset: str, sensor: str, group: str) -> bool:
+        """What is stored under a name goes on under it. A group is one asset either way."""
+        return bool(group) or sensor in self._sensors_of(asset)

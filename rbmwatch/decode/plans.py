@@ -14,8 +14,9 @@ import msgspec
 
 from rbmwatch.decode.caches import Cache
 from rbmwatch.decode.rules import Field
-from rbmwatch.decode.values import moment
+from rbmwatch.decode.scalars import moment
 from rbmwatch.events import Samples
+from rbmwatch.values import NO_VALUE
 
 T = TypeVar("T")
 Question = Callable[[Any], object]
@@ -43,7 +44,7 @@ class Trace:
         self.entered.add(id(body))
 
 
-class _Recipe(NamedTuple):
+class _Blueprint(NamedTuple):
     shape: _Shape
     paths: tuple[str, ...]  # of the values, then of what is questioned, then of the time
     names: tuple[str, ...]
@@ -55,20 +56,20 @@ class _Recipe(NamedTuple):
 def _struct(shape: _Shape) -> type:
     fields = [(f"f{at}", _struct(kind) if isinstance(kind, tuple) else kind) for at, (_, kind) in enumerate(shape)]
     keys = {f"f{at}": key for at, (key, _) in enumerate(shape)}
-    return msgspec.defstruct("Layout", fields, rename=keys, forbid_unknown_fields=True, gc=False)
+    return msgspec.defstruct("Plan", fields, rename=keys, forbid_unknown_fields=True, gc=False)
 
 
-class Layout:
+class Plan:
     """Shared by every topic whose messages look the same."""
 
-    def __init__(self, recipe: _Recipe, sharers: "Cache[tuple[Layout, str]]") -> None:
-        self.names, self._sharers = recipe.names, sharers
-        self._decode: Callable[[bytes], object] = msgspec.json.Decoder(_struct(recipe.shape)).decode
+    def __init__(self, blueprint: _Blueprint, sharers: "Cache[tuple[Plan, str]]") -> None:
+        self.names, self._sharers = blueprint.names, sharers
+        self._decode: Callable[[bytes], object] = msgspec.json.Decoder(_struct(blueprint.shape)).decode
         # A lone path is repeated, because attrgetter gives a tuple only for two or more.
-        self._get = attrgetter(*recipe.paths * (2 if len(recipe.paths) == 1 else 1))
-        self._conversions, self._timed = recipe.conversions, recipe.timed
-        self._count = len(recipe.names)
-        self._questions = tuple(enumerate(recipe.questions, self._count))
+        self._get = attrgetter(*blueprint.paths * (2 if len(blueprint.paths) == 1 else 1))
+        self._conversions, self._timed = blueprint.conversions, blueprint.timed
+        self._count = len(blueprint.names)
+        self._questions = tuple(enumerate(blueprint.questions, self._count))
 
     def share(self, topic: str, asset: str, answers: list[object]) -> None:
         """Notes one more device on a topic. The answers, which hold its name, say which one a message is from."""
@@ -90,6 +91,8 @@ class Layout:
                 values[at] = field.read(values[at])
             if None in values:
                 return None
+        if not NO_VALUE.isdisjoint(values):
+            return None
         if not self._timed:
             return (Samples(asset, None, self.names, values),)
         time = moment(got[-1])
@@ -98,11 +101,11 @@ class Layout:
 
 class Planner:
     def __init__(self) -> None:
-        self._layouts: WeakValueDictionary[_Recipe, Layout] = WeakValueDictionary()
+        self._layouts: WeakValueDictionary[_Blueprint, Plan] = WeakValueDictionary()
         self._room = _MOST_FIELDS
-        self._sharers: Cache[tuple[Layout, str]] = Cache(_MOST_SHARERS)
+        self._sharers: Cache[tuple[Plan, str]] = Cache(_MOST_SHARERS)
 
-    def plan(self, body: dict[str, Any], trace: Trace, samples: Samples) -> Layout | None:
+    def plan(self, body: dict[str, Any], trace: Trace, samples: Samples) -> Plan | None:
         times = [time for _, time in trace.times]
         if len(trace.values) != len(samples.names):
             return None
@@ -131,7 +134,7 @@ class Planner:
         top = shape(body, "")
         if not used <= paths.keys():
             return None
-        recipe = _Recipe(
+        blueprint = _Blueprint(
             top,
             tuple(paths[spot] for spot in spots),
             samples.names,
@@ -141,13 +144,13 @@ class Planner:
         )
         # A class weighs about as much as thirty fields.
         size = len(paths) + 30 * len(trace.entered) + sum(len(key) for _, key in paths) // 100
-        return self._layouts.get(recipe) or self._compile(recipe, size)
+        return self._layouts.get(blueprint) or self._compile(blueprint, size)
 
-    def _compile(self, recipe: _Recipe, size: int) -> Layout | None:
+    def _compile(self, blueprint: _Blueprint, size: int) -> Plan | None:
         if size > self._room:
             return None
         try:
-            layout = self._layouts[recipe] = Layout(recipe, self._sharers)
+            layout = self._layouts[blueprint] = Plan(blueprint, self._sharers)
         except ValueError:  # msgspec takes no quote, backslash or control character in a key
             return None
         self._room -= size

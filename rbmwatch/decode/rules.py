@@ -10,7 +10,8 @@ from rbmwatch.config.decoding import Family
 from rbmwatch.decode.caches import Cache
 from rbmwatch.decode.families import CEILINGS_EVERYWHERE, DEAD_EVERYWHERE, EVERYWHERE
 from rbmwatch.decode.patterns import Captured, Pattern
-from rbmwatch.decode.values import number
+from rbmwatch.decode.scalars import is_code, parts
+from rbmwatch.values import NO_VALUE, number, numeral
 
 _CAMEL_ID = re.compile(r"(?s:.*)[a-z]I[dD]\Z")
 _REMEMBERED_NAMES = 10_000
@@ -29,24 +30,29 @@ class Field(NamedTuple):
     pruned: bool  # whatever is nested under it is ignored too
     dead: tuple[float, ...]
     ceiling: float
+    kept: bool  # the user vouches for it
 
     @property
     def plain(self) -> bool:
         return not self.dead and self.ceiling == inf
 
     def read(self, raw: object) -> float | None:
-        value = number(raw)
+        """None also for text that only the field's earlier messages can explain."""
+        value = None if isinstance(raw, str) and is_code(raw) else number(raw)
         if value is None or value > self.ceiling:
             return None
-        return nan if value in self.dead else value
+        return nan if value in self.dead or value in NO_VALUE else value
 
     def declines(self, raw: object) -> bool:
-        return not isinstance(raw, (dict, list)) and self.read(raw) is None
+        """Whether this gives no sample, and says nothing new of a field that is no sensor."""
+        if not isinstance(raw, str):
+            return not isinstance(raw, (dict, list)) and self.read(raw) is None
+        return number(raw) is None and not (numeral(raw) or parts(raw))
 
 
 class Rules:
-    def __init__(self, family: Family) -> None:
-        self.family = family
+    def __init__(self, family: Family, built_in: bool = False) -> None:
+        self.family, self.built_in = family, built_in
         self._patterns = [Pattern(text, globs=True) for text in family.topics]
         self.topics = re.compile("|".join(pattern.regex.pattern for pattern in self._patterns), re.DOTALL)
         self._when = [keys.split("|") for keys in family.when]
@@ -80,4 +86,5 @@ class Rules:
             pruned=bool(reason) and not kept,
             dead=tuple(code for names, codes in self._dead if names.match(name) for code in codes),
             ceiling=min((ceiling for names, ceiling in self._ceilings if names.match(name)), default=inf),
+            kept=bool(kept) and not self.built_in,
         )

@@ -15,8 +15,8 @@ from rbmwatch.decode.collector import Collector
 from rbmwatch.decode.columns import Column, Columns, signed
 from rbmwatch.decode.places import Place, Places
 from rbmwatch.decode.rules import Rules
+from rbmwatch.decode.scalars import Unreadable, moment
 from rbmwatch.decode.syntax import too_deep
-from rbmwatch.decode.values import Refused, moment
 from rbmwatch.events import Ignored, Publish, Samples
 from rbmwatch.limits import NAME_LENGTH, NESTING
 
@@ -97,9 +97,9 @@ class Sparkplug:
         try:
             message = wire.Payload.FromString(payload)
         except DecodeError:
-            raise Refused("malformed", "the payload is not Sparkplug B protobuf; check the publisher") from None
+            raise Unreadable("malformed", "the payload is not Sparkplug B protobuf; check the publisher") from None
         if message.uuid == b"SPBV1.0_COMPRESSED":
-            raise Refused("not_decoded", "the Sparkplug payload is compressed; turn compression off at the node")
+            raise Unreadable("not_decoded", "the Sparkplug payload is compressed; turn compression off at the node")
         sequence = None
         if at.verb in ("NBIRTH", "NDEATH"):
             sequence = next((m.long_value or m.int_value for m in message.metrics if m.name == b"bdSeq"), None)
@@ -175,7 +175,7 @@ class Sparkplug:
             out.notes.append(Ignored("event", "this death is of an earlier connection than the node's last birth"))
             return
         for device in dict.fromkeys([at.device, *(self.births.devices(node) if at.verb == "NDEATH" else ())]):
-            one = Collector(self.place(at, device, out.rules), out.rules)
+            one = Collector(self.place(at, device, out.rules), out.rules, out.precedents)
             birth = self.births.memory.get(f"{node}/{device}")
             try:
                 if birth and (one.place.group or one.place.prefix):
@@ -185,7 +185,7 @@ class Sparkplug:
                             one.add(one.place.asset, None, one.place.prefix + metric.name, None)
                 else:
                     one.alive(one.place.asset, False)
-            except Refused:  # such a device was refused at its birth too
+            except Unreadable:  # such a device was refused at its birth too
                 continue
             out.notes += one.samples() + one.notes
 

@@ -1,9 +1,13 @@
 """The keys that JSON from any vendor uses to say what a value is, when it was taken and how good it is."""
 
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-from rbmwatch.decode.values import label
+from rbmwatch.decode.scalars import is_text, label
+from rbmwatch.text import words
+from rbmwatch.values import is_bad_status, is_called_bad
 
 Object = dict[str, Any]
 Roles = dict[str, list[str]]
@@ -11,22 +15,42 @@ Roles = dict[str, list[str]]
 # What a key is for, whatever its case. Earlier words win over later ones.
 _VOCABULARY = {
     "time": "sourcetimestamp timestamp time datetime date_time @timestamp _time timestamp_ms time_ms time_stamp epoch "
-    "unixtime unix_time event_time measured_at observed_at recorded_at created_at last_seen date servertimestamp",
+    "unixtime unix_time event_time measured_at observed_at recorded_at created_at last_seen date servertimestamp "
+    "lastseen",
     "maybe time": "ts t tst dt tm",  # or a temperature, or a difference of two
     "value": "value v val",
-    "quality": "quality q qc",
-    "status": "statuscode status",
-    "name": "tag tagname tag_name name displayname metric sensor key n nodeid",
+    "quality": "quality qualitycode quality_code opcquality qual q qc",
+    "status": "statuscode status_code status",
+    "name": "tag tagname tag_name name displayname metric sensor key n nodeid variable variablename tagid tag_id "
+    "pointname datapoint parameter",
     "id": "id",
     "device": "device_id deviceid device_name devicename device asset_id assetid asset machine_id machineid machine "
-    "sensor_id sensorid",
+    "applicationuri endpointurl sensor_id sensorid",
     "about": "unit units u uom min max type datatype uatype alias description error sourcepicoseconds "
     "serverpicoseconds",
 }
 _ROLES = {word: (role, rank) for role, words in _VOCABULARY.items() for rank, word in enumerate(words.split())}
 # Keys over a list of records that add nothing to the names inside.
-WRAPPERS = frozenset(
-    ("values", "readings", "data", "metrics", "samples", "records", "messages", "items", "measurements", "rows", "tags")
+WRAPPERS = re.compile("values|readings|data|metrics|samples|records|messages|(data)?items|measurements|rows|tags", re.I)
+# The rest are matched against the end of a key's words.
+_ID = "id|idx|uid|uuid|eui|imei|mac|sn|serial|addr|address|name|device|dev|node|slave|server|unit|channel|ch|host|from"
+_ID += "|hostname|sender|src"
+# On its own, each of these may also be a sensor or a switch.
+_THING = "station|meter|sensor|probe|machine|pump|motor|fan|inverter|plc|source|room|location|site|zone"
+_NAMES_DEVICE = re.compile(rf"(({_ID}|{_THING}) ?)?({_ID})|({_ID}|{_THING}) ?(no|nr|num|number)")
+_NAMES_THING = re.compile(_THING)
+_NAMES_ENTRY = re.compile(
+    r"(.* )?(name|tag|var|variable|label|key|path|point|param|parameter|signal|item|property|measurement|quantity"
+    r"|reg|register|obis|addr|address|channel|ch|port|index|idx|phase|description|alias)( ?id)?"
+)
+_NAMES_TAG = re.compile("(reg|register|obis|oid|tag|var|variable|param|parameter|label)( ?(id|no|name))?")
+_VERDICT = re.compile(
+    r"(?i)(.{0,64}?)[._ ]?(?:(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?"
+    r"|(status_?code)|(?:is_?)?(valid|good))"
+)
+_STATE = re.compile(
+    r"(.* )?(mode|state|status|step|stage|cycle|direction|dir|action|event|alarm|error|result|health|quality"
+    r"|message|msg|comment|note|seq|sequence|packet|time|date)( (id|name|no|code|text))?"
 )
 
 
@@ -45,6 +69,8 @@ def roles_in(body: Object) -> Roles:
     roles: Roles = {}
     for (role, _), key in sorted([(_ROLES[word], key) for key in body if (word := key.lower()) in _ROLES]):
         roles.setdefault(role, []).append(key)
+    if "name" in roles and "value" not in roles and not isinstance(body.get("data", {}), (dict, list)):
+        roles["value"] = ["data"]
     return roles
 
 
@@ -58,7 +84,9 @@ def roles_in_entry(body: Object) -> Roles:
 
 
 def is_data_value(body: Object) -> bool:
-    """Whether this is OPC UA's wrapper around one value, which may be absent."""
+    """Whether this is a wrapper around one value, such as OPC UA's, where it may be absent."""
+    if body.keys() == {"code", "data"}:  # a value with an HTTP status
+        return not isinstance(body["data"], (dict, list))
     return not _DATA_VALUE.isdisjoint(body) and all(key == "Body" or role_of(key) for key in body)
 
 
@@ -68,10 +96,59 @@ def repeats(name: str, level: str) -> bool:
     >>> repeats("Line2.Supply Temp", "supply_temp"), repeats("temp", "p")
     (True, False)
     """
-    words = re.findall(r"[^\W_]+", level.lower())
-    return re.findall(r"[^\W_]+", name.lower())[-len(words) :] == words
+    ending = words(level.lower()).split()
+    return words(name.lower()).split()[-len(ending) :] == ending
 
 
 def name_in(body: Object, roles: Roles) -> str:
-    keys = roles.get("name") or roles.get("id")
-    return label(body[keys[0]]) if keys else ""
+    return next(filter(None, (label(body[key]) for key in roles.get("name") or roles.get("id", []))), "")
+
+
+@lru_cache(maxsize=4096)
+def _says(pattern: re.Pattern[str], path: str) -> bool:
+    return bool(pattern.fullmatch(words(path.rpartition(".")[2][:64])))
+
+
+def names_device(path: str) -> bool:
+    """
+    >>> [names_device(path) for path in ("slaveId", "meta.node", "batch_id", "flow")]
+    [True, True, False, False]
+    """
+    return _says(_NAMES_DEVICE, path)
+
+
+def names_machine(path: str) -> bool:
+    """More loosely than `names_device`, and for a key beside a value, where a unit is one of measure."""
+    return role_of(path) != "about" and (names_device(path) or _says(_NAMES_THING, path))
+
+
+def names_tag(path: str) -> bool:
+    return _says(_NAMES_TAG, path)
+
+
+def is_state(key: str) -> bool:
+    return _says(_STATE, key)
+
+
+def _is_false(raw: object) -> bool:
+    return raw is False
+
+
+@lru_cache(maxsize=4096)
+def verdict_in(key: str) -> tuple[str, Callable[[object], bool]] | None:
+    """For a quality among other fields: the one that it is named after (none for all), and the test for bad."""
+    said = _VERDICT.fullmatch(key)
+    return said and (said[1], is_bad_status if said[2] else _is_false if said[3] else is_called_bad)
+
+
+def naming_key(items: list[Object], timed: bool) -> str:
+    """The key that names the entries of a list. Entries with times may be one sensor's history, so need a clear one."""
+    keys = [key for key in items[0] if not is_state(key) and all(label(item.get(key)) for item in items)]
+    if timed:
+        return next((key for key in keys if _says(_NAMES_ENTRY, key) and not role_of(key)), "")
+    keys = [key for key in keys if len({item[key] for item in items}) == len(items)]
+    texts = [key for key in keys if all(is_text(item[key]) for item in items)]
+    clear = [key for key in keys if names_machine(key) and (key in texts or names_device(key))]
+    clear = [key for key in keys if _says(_NAMES_ENTRY, key)] or clear
+    leading = [key for key in texts if key.lower() == "type" or (key == next(iter(items[0])) and not role_of(key))]
+    return next(iter(clear or leading), "")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rbmwatch.files.dates import is_date
 from rbmwatch.files.numbers import is_value
 from rbmwatch.files.write import FORMULA
+from rbmwatch.text import words
 from rbmwatch.values import UNIT, is_nothing
 
 HEAD_ROWS = 300
@@ -31,11 +32,6 @@ class Header:
 def clean(name: str) -> str:
     name = re.sub(r"[\0-\x1f]+", " ", re.sub(f"^'({FORMULA})", r"\1", name.lstrip("\ufeff")))
     return unicodedata.normalize("NFC", name).strip()
-
-
-def words(name: str) -> str:
-    """A name as lower-case words, for comparing: LoggerID and logger_id are both "logger id"."""
-    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def is_time_name(name: str) -> bool:

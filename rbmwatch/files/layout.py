@@ -8,11 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rbmwatch.files.clock import as_floats, as_text, stamps
-from rbmwatch.files.header import LINE, words
+from rbmwatch.files.header import LINE
 from rbmwatch.files.numbers import is_value
 from rbmwatch.files.options import FileError, ReadOptions
 from rbmwatch.files.quality import quality_columns
 from rbmwatch.files.time_column import date_only, find_time, is_other_time, mostly, sample, with_clock
+from rbmwatch.text import words
 
 # All are matched against `words(name)`.
 _VALUE = r"((var|tag|point|sensor|measured?|num|numeric|raw) ?)?(value|val|reading)|v|wert|messwert|valeur|valor"

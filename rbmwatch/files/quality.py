@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rbmwatch.files.clock import as_floats, as_text
-from rbmwatch.files.header import words
+from rbmwatch.text import words
 from rbmwatch.values import BAD_QUALITY, GOOD_OPC_DA, GOOD_OPC_UA
 
 _QUALITY = r"quality( code| flag)?|qual|qualität|validity|valid|status code|qc|data ?integrity|questionable"

@@ -134,7 +134,7 @@ class Scan:
         values = np.empty((len(layout.values), len(frame)))
         for i, name in enumerate(layout.values):
             parsed = self.numbers.read(frame[name], frame[LINE])
-            values[i] = np.where(np.isin(parsed.values, NO_VALUE), np.nan, parsed.values)
+            values[i] = np.where(np.isin(parsed.values, list(NO_VALUE)), np.nan, parsed.values)
             if name in layout.quality:
                 values[i, bad[layout.quality[name]]] = np.nan
             self._tally(values[i], parsed, series, [row[i] for row in channels], frame[LINE])

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from rbmwatch.files.options import FileError, ReadOptions
-from rbmwatch.files.scan import Channel, Findings, CellCounts
+from rbmwatch.files.scan import CellCounts, Channel, Findings
 
 MOST_SENSORS = 10_000
 

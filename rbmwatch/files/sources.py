@@ -105,7 +105,7 @@ def _open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO
             with _open_text(path, encoding, "replace") as again:
                 line = next((number for number, line in enumerate(again, 1) if "\ufffd" in line), 1)
             raise FileError(
-                f"line {line} is not {encoding} text. If the line is damaged, remove it; if not, give another --encoding"
+                f"line {line} is not {encoding} text. Remove it if it is damaged, or give another --encoding"
             ) from None
 
 

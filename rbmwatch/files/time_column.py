@@ -9,10 +9,11 @@ import polars as pl
 
 from rbmwatch.files import dates
 from rbmwatch.files.clock import as_floats, as_text
-from rbmwatch.files.header import LINE, TIME_WORDS, is_time_name, words
+from rbmwatch.files.header import LINE, TIME_WORDS, is_time_name
 from rbmwatch.files.numbers import is_value
 from rbmwatch.files.options import FileError, ReadOptions
 from rbmwatch.files.sources import FileSource
+from rbmwatch.text import words
 from rbmwatch.values import is_nothing
 
 

@@ -36,9 +36,10 @@ def check_workbook(path: Path) -> None:
         for name in book.namelist():
             filled, last_row, last_column = 0, 0, b"A"
             with book.open(name) as part:
-                while block := part.read(1 << 22):
-                    # The overlap completes a tag that the block cuts through.
-                    if cells := _FILLED_CELL.findall(block + part.peek(512)[:512]):
+                block = b""
+                while more := part.read(1 << 22):
+                    block = block[-512:].rpartition(b">")[2] + more  # With the tag that the last block cut through.
+                    if cells := _FILLED_CELL.findall(block):
                         columns, rows = zip(*cells, strict=True)
                         filled += len(cells)
                         last_row = max(last_row, *map(int, set(rows)))

@@ -18,6 +18,8 @@ BARE = {
     "rtl433-per-key": ("rtl_433/shedpi/Nexus-TH/2/173", "temperature_C"),
     "victron-value": ("victron/00aa11bb22cc", "battery/512/Dc/0/Voltage"),
     "victron-min-max": ("victron/00aa11bb22cc", "vebus/276/Ac/ActiveIn/CurrentLimit"),
+    "bare-decimal-comma": ("scada/kiln", "temp"),
+    "collectd-time-value": ("collectd/gw2/sensors-coretemp", "temperature-temp1"),
 }
 # The component is in the topic here and in the payload of a notification; both must give one name.
 PREFIX = {"shelly2-status": "switch:0."}

@@ -85,6 +85,10 @@ def test_up_to_a_limit_is_read(payload):
     assert rows(decoded) and not refusals(decoded)
 
 
+def test_spaces_and_joiners_in_names_stay():
+    assert rows(settled(decoder(), "a\u00a0b", {"x\u200dy": 1})) == [("a\u00a0b", None, {"x\u200dy": 1})]
+
+
 def test_unprintable_names_are_escaped():
     assert rows(settled(decoder(), "a\x1b/b", {"x\0\ud800\n": 1})) == [("a\\x1b/b", None, {"x\\x00\\ud800\\n": 1})]
 
