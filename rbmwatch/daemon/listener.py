@@ -29,9 +29,13 @@ class Listener:
         self.configure(monitor.fleet.settings)
 
     def configure(self, settings: Settings) -> None:
-        self._decoder = Decoder(settings.mqtt.topics, settings.decode, settings.mqtt.prefix)
+        self._decoder = Decoder(settings.mqtt.topics, settings.decode, settings.mqtt.prefix, self._sensors_of)
         stored = self._monitor.store.decoder_memory() | self._monitor.memory
         self._decoder.restore({key: value for key, value in stored.items() if value})
+
+    def _sensors_of(self, name: str) -> list[str]:
+        asset = self._monitor.fleet.assets.get(name)
+        return asset.record.sensors if asset else []
 
     def take(self, link: Link, messages: list[Message], stalled: float) -> None:
         """Decode and score one batch, which may be empty. `stalled` is the time since the last."""
