@@ -91,6 +91,8 @@ class Document:
                 if isinstance(part, list):
                     self._trace.repeatable = False
                     part = dict(zip("0123456789", part, strict=False))
+                if isinstance(part, dict) and step in part and not isinstance(part[step], dict):
+                    self._trace.repeatable = False  # A plan would not notice an object coming in its place.
                 part = part.get(step) if isinstance(part, dict) else None
                 if isinstance(part, dict):
                     self._trace.enter(part)

@@ -58,7 +58,8 @@ class Precedents:
         """The number, or else why there is none. `known` says that the field's last message had a number."""
         value = number(text)
         written = numeral(text) if value is None else None
-        if not trusted and self._is_code(field, text, known, written.unit if written else ""):
+        is_word = value is not None and not any(map(str.isdigit, text))
+        if not (trusted or is_word) and self._is_code(field, text, known, written.unit if written else ""):
             return None, "code"
         if value is not None or written is None:
             return value, "text" if value is None else ""

@@ -25,6 +25,7 @@ from rbmwatch.files.unpacking import check_gzip, check_workbook
 
 FRAME_ROWS = 50_000
 _HEAD = 1 << 20
+_COMMENT = re.compile(r"^[ \t]*(#|//|```).*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def open_source(path: Path, options: ReadOptions) -> FileSource:
         head = re.sub(rb"(?s)(?:[\x80-\xff].|.[\x80-\xff]){1,8}\Z", b"", head)
     open_text = partial(_open_text, path, options.encoding or ftfy.guess_bytes(head)[1])
     with open_text() as text:
-        first = [line.strip() for line in islice(text, 5) if line.strip()]
+        first = [line.strip() for line in islice(text, 5) if line.strip() and not _COMMENT.match(line)]
     objects = any(line.startswith("{") and line.rstrip(",").endswith("}") for line in first[:2])
     if (
         first
@@ -168,7 +169,7 @@ def _workbook(path: Path, wanted: str | None) -> FileSource:
 def _json_document(open_text: Callable[[], Any]) -> Iterator[tuple[int, Any]]:
     """A list of records, on its own or wrapped in an object as web services answer."""
     with open_text() as text:
-        document = _loads(text.read(), 1)
+        document = _loads(_COMMENT.sub("", text.read()), 1)
     lists = dict(_lists(document, "the top"))
     tables = [path for path, items in lists.items() if isinstance(items[0], dict)]
     if len(tables) > 1 or (not tables and any(len(items) > 1 for items in lists.values())):
@@ -191,7 +192,7 @@ def _lists(part: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
 def _json_lines(open_text: Callable[[], Any]) -> Iterator[tuple[int, Any]]:
     with open_text() as text:
         for number, line in enumerate(text, 1):
-            if (line := line.strip()) and not line.startswith(("#", "//", "```")):
+            if (line := line.strip()) and not _COMMENT.match(line):
                 yield number, _loads(line.rstrip(","), number)
 
 

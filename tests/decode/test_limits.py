@@ -132,6 +132,12 @@ def test_a_plan_never_changes_what_a_message_means():
                 assert present(decoded) == present(general.decode(case["topic"], encoded(message), NOW)), message
 
 
+def test_a_plan_notices_an_object_in_place_of_a_null():
+    reader = decoder(families=[{"name": "mine", "device": "head.unit", "envelope": "body"}])
+    settled(reader, "gw", {"head": None, "body": {"a": 1}})
+    assert rows(settled(reader, "gw", {"head": {"unit": "u1"}, "body": {"a": 1}}))[0][0] == "gw/u1"
+
+
 def test_damaged_bytes_never_raise():
     chance, reader, cases = random.Random(2), decoder(rebirth=True), list(CASES.values())
     for case in cases * 60:

@@ -25,13 +25,14 @@ LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
     [
         LINES,
         gzip.compress(LINES.encode()),
+        f"// from the portal\n```json\n{json.dumps(RECORDS, indent=1)}\n```\n",
         *(
             json.dumps(document, indent=indent)
             for document in (RECORDS, {"data": RECORDS}, {"ok": True, "units": ["C", "%"], "result": {"rows": RECORDS}})
             for indent in (None, 1)
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_json(load, content):
     table = load(content)
