@@ -120,7 +120,7 @@ class Document:
         device = [self._ask(*spot, label) for spot in self._find(body, family.device)]
         stored, own = self._out.precedents.sensors_of, within(asset, device)
         inherits = device and self._out.rules.built_in and stored(asset) and not stored(own)
-        asset = self._share(asset, join(*device)) if inherits else own
+        asset = self._share(asset, own[len(asset) + 1 :]) if inherits else own
         if family.envelope and not family.time and "*" not in family.envelope:
             time = self._time((body, key) for key in self._time_keys(body, roles_in(body)))
         self._out.asset(asset)  # refuses a long name before it is copied for every record
