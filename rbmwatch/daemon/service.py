@@ -12,7 +12,7 @@ from rbmwatch.config.load import state_folder
 from rbmwatch.config.settings import Settings
 from rbmwatch.daemon import logs
 from rbmwatch.daemon.daemon import Daemon
-from rbmwatch.daemon.source import Source
+from rbmwatch.daemon.source import LiveView
 from rbmwatch.daemon.systemd import Supervisor
 from rbmwatch.engine.engine import Engine
 from rbmwatch.errors import UserError
@@ -49,7 +49,7 @@ def started(load: Callable[[], Settings]) -> Iterator[tuple[Daemon, str]]:
         try:
             _rehearse()
             daemon = Daemon(Monitor(settings, store, time.time()), load, supervisor)
-            url = stack.enter_context(serving(settings.http, Source(daemon)))
+            url = stack.enter_context(serving(settings.http, LiveView(daemon)))
             gc.freeze()  # a full collection over Numba's objects would stall the loop
             log.info("watching %s; state in %s; status page at %s", ", ".join(settings.mqtt.topics), folder, url)
             supervisor.tell("READY=1")

@@ -23,7 +23,7 @@ _MOST_VALUES = 1_200_000  # read for one chart: a day of a dozen sensors, once a
 _PIECE_VALUES = 4096
 
 
-class Source:
+class LiveView:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._fleet = daemon, daemon.monitor.fleet
         self.folder = daemon.monitor.store.folder

@@ -11,7 +11,7 @@ from rbmwatch.events import Alert
 from rbmwatch.views import STATES, AssetDetail, alert_json, asset_json, daemon_json, model_json, worst_first
 from rbmwatch.web.plots import Plot
 from rbmwatch.web.shell import command
-from rbmwatch.web.source import Source
+from rbmwatch.web.source import DaemonView
 
 Query = dict[str, str]
 Json = dict[str, Any]
@@ -27,7 +27,7 @@ class BadQuery(Exception):
         self.status = status
 
 
-def fleet(source: Source, query: Query) -> Json:
+def fleet(source: DaemonView, query: Query) -> Json:
     search, state, limit = query.get("search", "").casefold(), query.get("state"), _number(query, "limit", 100)
     if state and state not in STATES:
         raise BadQuery(f"state must be one of {', '.join(STATES)}")
@@ -44,7 +44,7 @@ def fleet(source: Source, query: Query) -> Json:
     return _about(source) | {"states": states, "matching": len(matching), "assets": shown}
 
 
-def asset(source: Source, query: Query) -> Json:
+def asset(source: DaemonView, query: Query) -> Json:
     detail = _detail(source, query)
     status = detail.status
     return _about(source) | {
@@ -59,7 +59,7 @@ def asset(source: Source, query: Query) -> Json:
     }
 
 
-def series(source: Source, query: Query) -> Json:
+def series(source: DaemonView, query: Query) -> Json:
     detail = _detail(source, query)
     try:
         span = parse_duration(query["span"]) if "span" in query else DAY
@@ -80,20 +80,20 @@ def series(source: Source, query: Query) -> Json:
     return plot.json() | {"partial": partial}
 
 
-def ignored(source: Source, query: Query) -> Json:
+def ignored(source: DaemonView, query: Query) -> Json:
     return _about(source) | {"topics": sorted(source.ignored(), key=lambda entry: (entry.reason, entry.topic))}
 
 
-def _about(source: Source) -> Json:
+def _about(source: DaemonView) -> Json:
     return {"now": rfc3339(round(time.time(), 3)), "daemon": daemon_json(source.daemon())}
 
 
-def _commands(source: Source, alert: Alert) -> dict[str, str | None]:
+def _commands(source: DaemonView, alert: Alert) -> dict[str, str | None]:
     verbs = {"anomaly": ("accept", "confirm"), "drift": ("accept",)}.get(alert.kind, () if alert.end else ("accept",))
     return {verb: command(verb, alert.id, source.folder) for verb in verbs}
 
 
-def _detail(source: Source, query: Query) -> AssetDetail:
+def _detail(source: DaemonView, query: Query) -> AssetDetail:
     if "name" not in query:
         raise BadQuery("name the asset: ?name=plant/pump1")
     if (detail := source.detail(query["name"])) is None:

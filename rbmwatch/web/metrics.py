@@ -12,7 +12,7 @@ from prometheus_client.samples import Sample
 
 from rbmwatch.events import Alert
 from rbmwatch.views import PROBLEMS, STATES, AssetStatus, DaemonStatus, LinkStatus
-from rbmwatch.web.source import Source
+from rbmwatch.web.source import DaemonView
 
 MOST_ALERTS = 10  # series for each asset
 
@@ -36,7 +36,7 @@ _FIELDS = (
 Series = Iterable[tuple[dict[str, str], float | None]]
 
 
-def registry(source: Source) -> CollectorRegistry:
+def registry(source: DaemonView) -> CollectorRegistry:
     private = CollectorRegistry()
     private.register(_Collector(source))
     ProcessCollector(registry=private)
@@ -44,7 +44,7 @@ def registry(source: Source) -> CollectorRegistry:
 
 
 class _Collector(Collector):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: DaemonView) -> None:
         self._source, self._version = source, version("rbmwatch")
 
     def collect(self) -> Iterator[Metric]:

@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 from rbmwatch.errors import UserError
 from rbmwatch.web import api
 from rbmwatch.web.metrics import registry
-from rbmwatch.web.source import Source
+from rbmwatch.web.source import DaemonView
 
 STATIC = files("rbmwatch.web") / "static"
 PROBES = ("/-/healthy", "/-/ready")
@@ -32,7 +32,7 @@ def plain(status: int, text: str) -> Response:
 
 
 class Routes:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: DaemonView) -> None:
         self._source, self._registry = source, registry(source)
         self._files = {
             f"/static/{file.name}": Response(200, file.read_bytes(), kind)
@@ -57,7 +57,7 @@ class Routes:
     def _metrics(self, query: api.Query) -> Response:
         return Response(200, generate_latest(self._registry), "text/plain; version=0.0.4")
 
-    def _json(self, view: Callable[[Source, api.Query], api.Json], query: api.Query) -> Response:
+    def _json(self, view: Callable[[DaemonView, api.Query], api.Json], query: api.Query) -> Response:
         try:
             status, answer = 200, view(self._source, query)
         except api.BadQuery as error:

@@ -21,7 +21,7 @@ from rbmwatch.config.connections import HttpSettings
 from rbmwatch.errors import ConfigError, UserError
 from rbmwatch.web.listener import Listener
 from rbmwatch.web.routes import PROBES, Response, Routes, plain
-from rbmwatch.web.source import Source
+from rbmwatch.web.source import DaemonView
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ _WITH_STATUS = {401: {"WWW-Authenticate": 'Basic realm="rbmwatch", charset="UTF-
 
 
 @contextmanager
-def serving(settings: HttpSettings, source: Source) -> Iterator[str]:
+def serving(settings: HttpSettings, source: DaemonView) -> Iterator[str]:
     """Yields the address of the status page."""
     handler = partial(_Handler, Routes(source), _login(settings), settings.address[0].lower())
     tls = _tls(settings)

@@ -16,7 +16,7 @@ class Replay(NamedTuple):
     pieces: Iterator[tuple[History, Floats]]
 
 
-class Source(Protocol):
+class DaemonView(Protocol):
     @property
     def folder(self) -> Path:
         """The state folder."""

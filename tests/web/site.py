@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from rbmwatch.config.connections import HttpSettings
-from rbmwatch.daemon.source import Source
+from rbmwatch.daemon.source import LiveView
 from rbmwatch.daemon.tally import Tally
 from rbmwatch.views import DaemonStatus, LinkStatus
 from rbmwatch.web.server import serving
@@ -46,7 +46,7 @@ class Site:
         self.rig, self.status, self.tally, self.working = rig, WELL, Tally(), threading.Lock()
         rig.advance(int(time.time()) - 2000 - rig.now)
         listener = SimpleNamespace(tally=self.tally)
-        self.source = Source(
+        self.source = LiveView(
             SimpleNamespace(monitor=rig.monitor, working=self.working, listener=listener, status=lambda: self.status)
         )
 
