@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from typing import Any
 
+from werkzeug.exceptions import BadRequest, NotFound
+
 from rbmwatch.clock import DAY, parse_duration, rfc3339
 from rbmwatch.events import Alert
 from rbmwatch.views import STATES, AssetDetail, alert_json, asset_json, daemon_json, model_json, worst_first
@@ -21,16 +23,10 @@ _MOST_SENSORS = 24
 _LEAD_IN = 0.25  # of a plot's span: readings before it, on which the model settles
 
 
-class BadQuery(Exception):
-    def __init__(self, message: str, status: int = 400) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 def fleet(source: DaemonView, query: Query) -> Json:
     search, state, limit = query.get("search", "").casefold(), query.get("state"), _number(query, "limit", 100)
     if state and state not in STATES:
-        raise BadQuery(f"state must be one of {', '.join(STATES)}")
+        raise BadRequest(f"state must be one of {', '.join(STATES)}")
     counts, matching = Counter[str](), []
     for status in source.assets():
         counts[status.state] += 1
@@ -64,11 +60,11 @@ def series(source: DaemonView, query: Query) -> Json:
     try:
         span = parse_duration(query["span"]) if "span" in query else DAY
     except ValueError as error:
-        raise BadQuery(f"span: {error}") from None
+        raise BadRequest(f"span: {error}") from None
     end = _number(query, "end", detail.status.last_reading or time.time())
     start = _number(query, "start", max(end - span, 0.0))
     if start >= end:
-        raise BadQuery("start must lie before end")
+        raise BadRequest("start must lie before end")
     columns = _columns(query, len(detail.sensors))
     replay = source.replay(detail.status.name, start - _LEAD_IN * (end - start), end)
     partial = replay.partial and replay.first is not None and replay.first > start
@@ -95,9 +91,9 @@ def _commands(source: DaemonView, alert: Alert) -> dict[str, str | None]:
 
 def _detail(source: DaemonView, query: Query) -> AssetDetail:
     if "name" not in query:
-        raise BadQuery("name the asset: ?name=plant/pump1")
+        raise BadRequest("name the asset: ?name=plant/pump1")
     if (detail := source.detail(query["name"])) is None:
-        raise BadQuery("there is no such asset; /api/fleet lists them", 404)
+        raise NotFound("there is no such asset; /api/fleet lists them")
     return detail
 
 
@@ -107,7 +103,7 @@ def _number(query: Query, key: str, default: float) -> float:
     except ValueError:
         number = math.nan
     if not 0 <= number < 1e11:
-        raise BadQuery(f"{key} must be a number from 0 to 1e11")
+        raise BadRequest(f"{key} must be a number from 0 to 1e11")
     return number
 
 
@@ -117,5 +113,5 @@ def _columns(query: Query, width: int) -> list[int]:
     known = {str(column): column for column in range(width)}
     wanted = query["columns"].split(",")
     if len(wanted) > _MOST_SENSORS or not known.keys() >= set(wanted):
-        raise BadQuery(f"columns must be at most {_MOST_SENSORS} numbers below {width}, with commas between them")
+        raise BadRequest(f"columns must be at most {_MOST_SENSORS} numbers below {width}, with commas between them")
     return [known[word] for word in wanted]

@@ -1,6 +1,7 @@
 """The real server, source and store around a monitor that the test feeds by hand, and a browser to look with."""
 
 import json
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -88,6 +89,17 @@ class Site:
         response = self.ask(f"/api/{view}?{urlencode(query)}")
         assert response.status == status, response.body
         return json.loads(response.body)
+
+
+def self_signed(folder):
+    """A certificate for 127.0.0.1, as the settings of [http] name it."""
+    files = {"cert_file": folder / "cert.pem", "key_file": folder / "key.pem"}
+    flags = (
+        "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    )
+    command = [program("openssl"), *flags.split(), "-out", files["cert_file"], "-keyout", files["key_file"]]
+    subprocess.run(command, check=True, capture_output=True)
+    return files
 
 
 @contextmanager

@@ -2,18 +2,19 @@ import base64
 import gzip
 import socket
 import ssl
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from http.client import HTTPSConnection
 
 import pytest
 
 from rbmwatch.errors import ConfigError, UserError
-from rbmwatch.web import listener
-from tests.harness.processes import program, until
+from rbmwatch.views import IgnoredTopic
+from rbmwatch.web import limits
+from tests.harness.processes import until
+from tests.web.site import self_signed
 
 
 def basic(login):
@@ -22,13 +23,7 @@ def basic(login):
 
 @pytest.fixture
 def certificate(tmp_path):
-    files = {"cert_file": tmp_path / "cert.pem", "key_file": tmp_path / "key.pem"}
-    flags = (
-        "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
-    )
-    command = [program("openssl"), *flags.split(), "-out", files["cert_file"], "-keyout", files["key_file"]]
-    subprocess.run(command, check=True, capture_output=True)
-    return files
+    return self_signed(tmp_path)
 
 
 def test_health_and_readiness_follow_the_daemon(site):
@@ -56,7 +51,9 @@ def test_head_gzip_and_the_policy(site):
     assert "unsafe" not in page.headers["Content-Security-Policy"]
     with socket.create_connection(site.address) as client:
         client.sendall(b"HEAD / HTTP/1.0\r\n\r\n")
-        assert client.makefile("rb").read().endswith(b"Content-Length: %d\r\n\r\n" % len(page.body))
+        head, _, body = client.makefile("rb").read().partition(b"\r\n\r\n")
+    assert b"Content-Length: %d" % len(page.body) in head.splitlines()
+    assert not body
     assert gzip.decompress(site.ask("/metrics", Accept_Encoding="gzip").body).startswith(b"# HELP")
 
 
@@ -86,7 +83,7 @@ def test_tls_is_not_held_up_by_a_client_that_never_shakes_hands(unserved, certif
         with pytest.raises(OSError):
             site.ask("/metrics")
         trust = ssl.create_default_context(cafile=certificate["cert_file"])
-        connection = HTTPSConnection(*site.address, context=trust, timeout=listener.PATIENCE / 2)
+        connection = HTTPSConnection(*site.address, context=trust, timeout=limits.DEADLINE / 2)
         connection.request("GET", "/metrics")
         assert b"rbmwatch_mqtt_connected 1" in connection.getresponse().read()
 
@@ -102,36 +99,72 @@ def test_what_keeps_it_from_starting_is_said_in_words(site, certificate):
 
 
 def test_slow_clients_take_bounded_threads_and_shut_nobody_out(site, monkeypatch):
-    monkeypatch.setattr(listener, "PATIENCE", 3600)
+    monkeypatch.setattr(limits, "DEADLINE", 3600)
     before = threading.active_count()
     with ExitStack() as stack:
-        for _ in range(listener.MOST_CONNECTIONS + 20):
+        for _ in range(limits.MOST_CONNECTIONS + 20):
             stack.enter_context(socket.create_connection(site.address)).sendall(b"GET / HTTP/1.1\r\n")
         assert site.ask("/metrics").status == 200
-        until(lambda: threading.active_count() <= before + listener.MOST_CONNECTIONS, "threads to end", 10)
+        until(lambda: threading.active_count() <= before + limits.MOST_CONNECTIONS, "threads to end", 10)
 
 
-def test_a_trickling_client_is_cut_off(site, monkeypatch):
-    monkeypatch.setattr(listener, "PATIENCE", 0.2)
-    with socket.create_connection(site.address) as client, pytest.raises(ConnectionError):
-        for _ in range(1000):
-            client.sendall(b"G")
-            time.sleep(0.02)
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_trickling_client_is_cut_off(unserved, certificate, monkeypatch, tls):
+    monkeypatch.setattr(limits, "DEADLINE", 0.3)
+    with unserved.served(**certificate if tls else {}) as site, socket.create_connection(site.address) as client:
+        client.sendall(b"\x16\x03\x01\x10\x00" if tls else b"GET /")  # the start of a long handshake, or request
+        with pytest.raises(ConnectionError):
+            for _ in range(1000):
+                client.sendall(b"a")
+                time.sleep(0.02)
+
+
+def test_the_deadline_spares_a_slow_answer_but_not_a_slow_reader(unserved, monkeypatch):
+    monkeypatch.setattr(limits, "DEADLINE", 0.5)
+    asked, hung_up = threading.Event(), threading.Event()
+    long = [IgnoredTopic("t", None, "log", "x" * 30_000_000)]  # more than the sockets' buffers hold
+    monkeypatch.setattr(unserved.source, "ignored", lambda: asked.set() or (hung_up.wait(60) and long))
+    with unserved.served() as site, socket.create_connection(site.address, 30) as client:
+        client.sendall(b"GET /api/ignored HTTP/1.0\r\n\r\n")
+        assert asked.wait(30)
+        with socket.create_connection(site.address, 30) as later:
+            later.makefile("rb").read()  # ends once its deadline has passed, and so the first client's too
+        hung_up.set()
+        answer = client.makefile("rb")
+        assert b"200 OK" in answer.readline()
+        taken = 0
+        while piece := answer.read(100_000):
+            taken += len(piece)
+            time.sleep(0.01)
+        assert taken < 30_000_000
+
+
+def test_stopping_frees_the_port_and_the_threads_whoever_is_connected(unserved, monkeypatch):
+    monkeypatch.setenv("LISTEN_PID", "1")
+    before = set(threading.enumerate())
+    with socket.socket() as idle:
+        with unserved.served(listen="localhost:0") as site:
+            idle.connect(site.address)
+            assert site.ask("/").status == 200
+        until(lambda: set(threading.enumerate()) <= before, "threads to end", 10)
+        with pytest.raises(ConnectionRefusedError):
+            site.ask("/")
 
 
 @pytest.mark.parametrize(
     ("request_", "answer"),
     [
-        (b"GET /" + b"a" * 32763, b"414"),
-        (b"GET / HTTP/1.0\r\nA: " + b"a" * 32749, b"431"),
+        (b"GET /" + b"a" * 32768 + b" HTTP/1.0\r\n\r\n", b"414"),
+        (b"GET / HTTP/1.0\r\nA: " + b"a" * 32768 + b"\r\n\r\n", b"431"),
+        (b"GET / HTTP/1.0\r\nA: " + b"a" * 32700 + b"\r\n\r\n", b"200"),
         (b"\xff\0 a b\r\n\r\n", b"400"),
     ],
-    ids=["path", "header", "noise"],
+    ids=["path", "header", "within", "noise"],
 )
 def test_a_bad_request_is_refused_quietly(site, request_, answer, capfd):
-    with socket.create_connection(site.address, 10) as client, suppress(ConnectionResetError):
+    with socket.create_connection(site.address, 10) as client:
         client.sendall(request_)
-        assert answer in client.makefile("rb").read()
+        assert answer in client.makefile("rb").readline()
     assert site.ask("/").status == 200
     assert not capfd.readouterr().err
 
