@@ -2,14 +2,12 @@
 
 import base64
 import logging
+import ssl
 import time
-import urllib.error
-import urllib.request
 from concurrent.futures import Future
-from http.client import HTTPException
-from string import punctuation
+from functools import partial
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote_to_bytes, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from msgspec import json
 
@@ -19,6 +17,8 @@ from rbmwatch.records import Delivery
 from rbmwatch.text import printable
 
 if TYPE_CHECKING:
+    from requests import PreparedRequest
+
     from rbmwatch.monitor.outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -36,31 +36,41 @@ class WebhookError(Exception):
         self.final = final
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Following one would turn the POST into a GET, lose the alert, and hand the token to another host."""
-
-    def redirect_request(self, *_: object) -> None:
-        return None
-
-
 def post(settings: WebhookSettings, payload: bytes) -> None:
+    import requests  # here, since it takes 6 MB that a daemon without a webhook has no use for
+
     body, headers = _for_ntfy(payload) if settings.format == "ntfy" else (payload, {"Content-Type": "application/json"})
-    url = urlsplit(settings.url.get_secret_value())
-    login, _, host = url.netloc.rpartition("@")
-    headers |= {"User-Agent": "rbmwatch"} | _authorization(settings, login)
-    # A URL as people paste it may hold spaces and accents, which a request cannot.
-    target = url._replace(netloc=host, path=quote(url.path, punctuation), query=quote(url.query, punctuation))
+    url = settings.url.get_secret_value()
+    host, trusted = urlsplit(url).hostname, ssl.get_default_verify_paths()
     try:
-        request = urllib.request.Request(target.geturl(), body, headers)
-        urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT).close()
-    except urllib.error.HTTPError as error:
-        error.close()
-        text = f"{url.hostname} answered with HTTP {error.code}{_advice(error.code)}"
-        raise WebhookError(text, error.code in _HOPELESS) from None
-    except OSError as error:
-        raise WebhookError(f"{url.hostname} cannot be reached ({getattr(error, 'reason', error)})") from None
-    except (HTTPException, ValueError) as error:
-        raise WebhookError(f"the request to {url.hostname} failed ({type(error).__name__})") from None
+        with requests.post(
+            url,
+            body,
+            headers=headers | {"User-Agent": "rbmwatch"},
+            auth=partial(_authorize, _authorization(settings)),  # or a login in ~/.netrc would replace ours
+            verify=trusted.cafile or trusted.capath or True,  # the system's authorities, which may include the plant's
+            allow_redirects=False,  # that would turn the POST into a GET, and lose the alert
+            stream=True,  # the answer's body is of no interest, and may be endless
+            timeout=_TIMEOUT,
+        ) as response:
+            code = response.status_code
+    except (OSError, ValueError) as error:
+        raise WebhookError(f"{host} cannot be reached ({_cause(error)})") from None
+    if not 200 <= code < 300:
+        raise WebhookError(f"{host} answered with HTTP {code}{_advice(code)}", code in _HOPELESS)
+
+
+def _cause(error: BaseException) -> str:
+    """The library's own errors repeat the URL. Those of the system beneath them do not."""
+    while beneath := error.__cause__ or error.__context__:
+        error = beneath
+    systems = isinstance(error, OSError) and not type(error).__module__.startswith("requests")
+    return str(error) if systems else type(error).__name__
+
+
+def _authorize(header: dict[str, str], request: "PreparedRequest") -> "PreparedRequest":
+    request.headers.update(header)
+    return request
 
 
 def _for_ntfy(payload: bytes) -> tuple[bytes, dict[str, str]]:
@@ -79,7 +89,7 @@ def _for_ntfy(payload: bytes) -> tuple[bytes, dict[str, str]]:
     }
 
 
-def _authorization(settings: WebhookSettings, login: str) -> dict[str, str]:
+def _authorization(settings: WebhookSettings) -> dict[str, str]:
     try:
         token = settings.token
     except (OSError, ValueError) as error:
@@ -88,6 +98,7 @@ def _authorization(settings: WebhookSettings, login: str) -> dict[str, str]:
         if not (token.isascii() and token.isprintable()):
             raise WebhookError("the token must be one line of ASCII; check its file")
         return {"Authorization": f"Bearer {token}"}
+    login = urlsplit(settings.url.get_secret_value()).netloc.rpartition("@")[0]
     user, _, password = login.partition(":")
     basic = base64.b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
     return {"Authorization": f"Basic {basic}"} if login else {}

@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import ssl
 from email.header import decode_header, make_header
 
 import pytest
@@ -15,6 +16,7 @@ from tests.harness.daemon import START, cli
 from tests.harness.mqtt import Mosquitto, Probe
 from tests.harness.processes import free_port, until
 from tests.harness.receiver import Receiver
+from tests.web.site import self_signed
 
 ALERT = Alert("a1", "plant/pump1", "anomaly", "warning", START, "flow is 24.1 m³/h, expected 31.8")
 SECRET = "s3cret"
@@ -70,7 +72,30 @@ def test_any_name_reaches_ntfy_as_text(receiver, asset):
     assert title == asset.replace("\r\n", r"\r\n") + ": anomaly alert"
 
 
-def test_a_login_or_a_token_is_sent(receiver, tmp_path):
+def test_https_trusts_what_the_system_trusts(tmp_path, monkeypatch):
+    files, context = self_signed(tmp_path), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(*files.values())
+    receiver = Receiver()
+    receiver.socket = context.wrap_socket(receiver.socket, server_side=True)
+    with receiver:
+        url = receiver.url.replace("http", "https")
+        with pytest.raises(WebhookError, match="certificate verify failed"):
+            send(url)
+        monkeypatch.setenv("SSL_CERT_FILE", str(files["cert_file"]))
+        send(url)
+    assert receiver.taken() == [ALERT.payload()]
+
+
+def test_the_proxy_variables_are_honoured(receiver, monkeypatch):
+    monkeypatch.setenv("http_proxy", receiver.url)
+    monkeypatch.setenv("no_proxy", "other.invalid")
+    send(url := f"http://127.0.0.1:{free_port()}/hook")
+    assert receiver.requests[0].path == url
+
+
+def test_a_login_or_a_token_is_sent(receiver, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login other password other")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     (tmp_path / "token").write_text("tk_abc\r\n")
     send(receiver.url.replace("//", "//me:p%40ss@"))
     send(receiver.url.replace("//", "//me@"))
