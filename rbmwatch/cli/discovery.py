@@ -1,6 +1,5 @@
 """`rbmwatch discover`: the daemon's decoder without its memory."""
 
-import json
 import math
 import time
 from collections.abc import Generator, Iterator
@@ -65,19 +64,23 @@ def listen(settings: Settings, duration: float) -> tuple[Inventory, list[dict[st
 
 
 def starting_config(settings: Settings, inventory: Inventory) -> str:
-    def quoted(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    import tomlkit
 
     mqtt = settings.mqtt
-    lines = ["[mqtt]", f"broker = {quoted(mqtt.address + mqtt.url.path)}", f"topics = {quoted(mqtt.topics)}"]
-    if username := mqtt.credentials("mqtt-password")[0]:
-        lines.append(f"username = {quoted(username)}")
+    username = mqtt.credentials("mqtt-password")[0]
+    connection = tomlkit.table()
+    connection.update(broker=mqtt.address + mqtt.url.path, topics=mqtt.topics)
+    if username:
+        connection["username"] = username
     for key in ("password_file", "ca_file", "cert_file", "key_file"):
         if path := getattr(mqtt, key):
-            lines.append(f"{key} = {quoted(str(path.absolute()))}")
+            connection[key] = str(path.absolute())
     if username and not mqtt.password_file:
-        lines.append('# password_file = "/etc/rbmwatch/mqtt-password"')
-    lines += ["", "# Every asset is watched unless its section says `ignore = true`."]
+        connection.add(tomlkit.comment('password_file = "/etc/rbmwatch/mqtt-password"'))
+    assets = tomlkit.table(is_super_table=True)
     for name, seen in sorted(inventory.assets.items()):
-        lines += ["", f"[assets.{quoted(name)}]", printable(f"# sensors: {', '.join(seen.sensors)}"), "exclude = []"]
-    return "\n".join(lines) + "\n"
+        sensors = tomlkit.comment(printable(f"sensors: {', '.join(seen.sensors)}"))
+        assets[name] = tomlkit.table().add(sensors).add("exclude", tomlkit.array())
+    document = tomlkit.document().add("mqtt", connection).add(tomlkit.nl())
+    document.add(tomlkit.comment("Every asset is watched unless its section says `ignore = true`."))
+    return document.add("assets", assets).as_string()
