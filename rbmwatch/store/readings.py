@@ -5,6 +5,7 @@ import sqlite3
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ BLOCK = 512
 _TOP_RANK = 30
 _SPAN_ROWS = 4 * BLOCK
 _PAGE = 100_000
+_PAGE_VALUES = 250_000
 _CATALOGUE = np.dtype(
     [(name, "f8") for name in ("first", "last", "covered")] + [(name, "i8") for name in ("rows", "width", "rank", "id")]
 )
@@ -147,6 +149,18 @@ class Readings:
             cuts = chunks["last"][np.flatnonzero(np.diff(chunks["rows"].cumsum() // _PAGE))]
             for start, end in zip([-math.inf, *cuts], [*cuts, math.inf], strict=True):
                 yield self._between(chunks, latest, start, end)
+
+    def spread(self, asset: int, start: float, end: float, most: int) -> tuple[bool, Iterator[History]]:
+        """Whether blocks are skipped, evenly, to keep a span to about `most` values; and its readings, page by page.
+        The pages must be read in the same snapshot."""
+        chunks, latest = self._catalogue(asset), self._unfolded(asset)
+        chunks = chunks[(chunks["last"] >= start) & (chunks["first"] < end)]
+        sizes = chunks["rows"] * (chunks["width"] + 2)
+        stride = int(sizes.sum()) // most + 1
+        chosen = np.arange(len(chunks))[::-1] % stride == 0  # counted from the newest, which is always there
+        chunks, sizes = chunks[chosen], sizes[chosen]
+        cuts = chunks["last"][np.flatnonzero(np.diff(sizes.cumsum() // _PAGE_VALUES))].clip(max=end)
+        return stride > 1, (self._between(chunks, latest, *span) for span in pairwise([start, *cuts, end]))
 
     def prune(self, asset: int, retention: float, quota: float) -> int:
         """Drop what is past retention, and thin the rest: beyond the newest `quota` values, each doubling of the
