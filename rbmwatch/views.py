@@ -47,6 +47,8 @@ class IgnoredTopic(Struct):
     reason: str
     detail: str
     count: int = 0
+    last: float | None = None
+    sample: str = ""  # a piece of the latest message, which may hold a secret
 
 
 class DaemonStatus(Struct):

@@ -53,13 +53,13 @@ class Listener:
                         try:
                             add(event, now, message.retain)
                         except Refused as refusal:
-                            self.tally.add(topic, Ignored(refusal.reason, str(refusal), rejected=True))
+                            self.tally.add(topic, Ignored(refusal.reason, str(refusal), rejected=True), message.payload)
                         if not (room := room - 1):  # a few large messages can make very many wide readings
                             engine.flush(backlog)
                             self._monitor.commit()
                             room = _MOST_SAMPLES
                     elif type(event) is Ignored:
-                        self.tally.add(topic, event)
+                        self.tally.add(topic, event, message.payload)
                     elif type(event) is Liveness and not (event.online and message.retain):
                         engine.liveness(event, backlog)
                     elif type(event) is Publish and link.room > 0:
