@@ -66,6 +66,7 @@ class BoundedServer(wsgi.Server):
             max=MOST_CONNECTIONS,
             server_name="rbmwatch",
             request_queue_size=128,
+            shutdown_timeout=1,
             timeout=DEADLINE,
         )
         self.clients: set[HTTPConnection] = set()

@@ -35,7 +35,7 @@ def serving(settings: HttpSettings, source: DaemonView) -> Iterator[str]:
             threading.Thread(target=work, name="http", daemon=True).start()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address[0], settings.address[0])
         scheme = "https" if server.ssl_adapter else "http"
-        yield f"{scheme}://{f'[{host}]' if ':' in host else host}:{server.bind_addr[1]}/"
+        yield f"{scheme}://{f'[{host}]' if ':' in host else host}:{address[1]}/"
     finally:
         stopped.set()
         server.cut_off()
@@ -48,7 +48,8 @@ def _free_address(settings: HttpSettings) -> tuple[str, int]:
         with socket.socket(socket.AF_INET6 if ":" in settings.address[0] else socket.AF_INET) as trial:
             trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             trial.bind(settings.address)
-            return trial.getsockname()[0], settings.address[1]
+            host, port = trial.getsockname()[:2]
+            return host, port
     except (OSError, UnicodeError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise UserError(f"{settings.listen} is in use; stop what listens there, or give another --listen") from None
