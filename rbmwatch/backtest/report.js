@@ -9,7 +9,7 @@ function drawScore(element, plot, shared, height) {
   return chart;
 }
 
-class CurveChart extends Chart {
+class CurveChart extends BaseChart {
   constructor(element, curve) {
     const x = axis({ size: 24, incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000] });
     const plot = {
@@ -23,7 +23,7 @@ class CurveChart extends Chart {
   }
 
   describe(u, i) {
-    return `${u.data[0][i]}: ${figure(u.data[1][i])}`;
+    return [figure(u.data[1][i]), `at step ${u.data[0][i]}`];
   }
 }
 

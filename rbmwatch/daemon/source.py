@@ -18,8 +18,7 @@ from rbmwatch.views import AssetDetail, AssetStatus, DaemonStatus, IgnoredTopic,
 from rbmwatch.web.source import Replay
 
 _LONGEST_WAIT = 0.02
-_MOST_ALERTS = 100
-_MOST_VALUES = 1_200_000  # read for one chart: a day of a dozen sensors, once a second
+_MOST_VALUES = 12_000_000  # read for one chart: a week and its lead-in of a dozen sensors, once a second
 _PIECE_VALUES = 4096
 
 
@@ -51,18 +50,22 @@ class LiveView:
     def ignored(self) -> list[IgnoredTopic]:
         return list(self._daemon.listener.tally.topics.values())
 
-    def detail(self, name: str) -> AssetDetail | None:
+    def heard(self) -> int:
+        return self.daemon().received - self._daemon.listener.tally.own_output
+
+    def detail(self, name: str, closed: int) -> AssetDetail | None:
         asset = self._fleet.assets.get(name)
         if asset is None or (status := next(each_status(self._fleet, [asset], time.time()), None)) is None:
             return None
         record = asset.record
         with self._store() as store:
-            stored, models = store.alerts(record.id, _MOST_ALERTS), store.models(record.id)
+            stored, models = store.alerts(record.id, len(status.alerts) + closed), store.models(record.id)
         # Memory is ahead of the store, by much when the disk is full.
         known = {
             alert.id: alert for alert in (*status.recent, *(a for a in stored if a.end is not None), *status.alerts)
         }
         alerts = sorted(known.values(), key=lambda alert: (alert.end is not None, -alert.start))
+        del alerts[len(status.alerts) + closed :]
         left_out = next((model.left_out for model in models if model.version == status.model_version), {})
         sensors = [
             SensorInfo(sensor, asset.settings.units.get(sensor, ""), sensor in asset.rates, left_out.get(sensor))
@@ -70,27 +73,27 @@ class LiveView:
         ]
         return AssetDetail(status, sensors, alerts, models, record.reference_version)
 
-    def replay(self, name: str, start: float, end: float) -> Replay:
+    @contextmanager
+    def replay(self, name: str, start: float, end: float) -> Iterator[Replay]:
         if (asset := self._fleet.assets.get(name)) is None:
-            return Replay(None, False, iter(()))
-        key, sensors, version = asset.record.id, asset.record.sensors, asset.record.model_version or 0
-        width = len(sensors)
-        most = _MOST_VALUES // (width + 2)
+            yield Replay(False, iter(()))
+            return
+        key, sensors, version = asset.record.id, list(asset.record.sensors), asset.record.model_version or 0
         with self._store() as store:
-            history = store.readings.between(key, start, math.nextafter(end, math.inf), most + 1)
             kept = [record for record in store.models(key) if record.version <= version]
             since = [-math.inf, *(_took_over(*pair) for pair in pairwise(kept))]
             models = [(at, store.model(key, record.version) or b"") for at, record in zip(since, kept, strict=False)]
-        partial, history = len(history.times) > most, history.take(slice(-most, None))
+            partial, pages = store.readings.spread(key, start, math.nextafter(end, math.inf), _MOST_VALUES)
+            yield Replay(partial, expectations(self._pieces(pages, len(sensors)), sensors, models, asset.rates))
 
-        def pages() -> Iterator[History]:
-            for row in range(0, len(history.times), rows := max(_PIECE_VALUES // width, 16)):
+    def _pieces(self, pages: Iterator[History], width: int) -> Iterator[History]:
+        """Small enough that the scoring loop never waits long for its turn."""
+        rows = max(_PIECE_VALUES // width, 16)
+        for page in pages:
+            for row in range(0, len(page.times), rows):
                 self.give_way()
-                page = history.take(slice(row, row + rows))
-                yield History.join([page._replace(values=page.values[:, :width])], width)
-
-        first = float(history.times[0]) if len(history.times) else None
-        return Replay(first, partial, expectations(pages(), sensors, models, asset.rates))
+                piece = page.take(slice(row, row + rows))
+                yield History.join([piece._replace(values=piece.values[:, :width])], width)
 
     @contextmanager
     def _store(self) -> Iterator[Store]:

@@ -2,15 +2,27 @@
 
 import heapq
 import math
+import re
 import time
 from collections import Counter
+from itertools import chain
 from typing import Any
 
+from msgspec import structs
 from werkzeug.exceptions import BadRequest, NotFound
 
 from rbmwatch.clock import DAY, parse_duration, rfc3339
 from rbmwatch.events import Alert
-from rbmwatch.views import STATES, AssetDetail, alert_json, asset_json, daemon_json, model_json, worst_first
+from rbmwatch.views import (
+    STATES,
+    AssetDetail,
+    IgnoredTopic,
+    alert_json,
+    asset_json,
+    daemon_json,
+    model_json,
+    worst_first,
+)
 from rbmwatch.web.plots import Plot
 from rbmwatch.web.shell import command
 from rbmwatch.web.source import DaemonView
@@ -21,6 +33,8 @@ Json = dict[str, Any]
 _POINTS = 400
 _MOST_SENSORS = 24
 _LEAD_IN = 0.25  # of a plot's span: readings before it, on which the model settles
+_ALL = 10**9
+_SECRET = re.compile(r"(?<!by)pass|pwd|psk|secret|token|key|auth|credential|bearer|pin(?![a-z])|://[^/\s]*@", re.I)
 
 
 def fleet(source: DaemonView, query: Query) -> Json:
@@ -37,16 +51,19 @@ def fleet(source: DaemonView, query: Query) -> Json:
         source.give_way()
         shown.append(asset_json(status) | {"sparkline": source.sparkline(status.name)})
     states = {state: counts[state] for state in STATES}
-    return _about(source) | {"states": states, "matching": len(matching), "assets": shown}
+    return _about(source) | {"heard": source.heard(), "states": states, "matching": len(matching), "assets": shown}
 
 
 def asset(source: DaemonView, query: Query) -> Json:
-    detail = _detail(source, query)
+    limit = int(_number(query, "limit", 100))
+    detail = _detail(source, query, limit + 1)
     status = detail.status
+    alerts = detail.alerts[: len(status.alerts) + limit]
     return _about(source) | {
         "asset": asset_json(status),
         "sensors": detail.sensors,
-        "alerts": [alert_json(alert) | {"commands": _commands(source, alert)} for alert in detail.alerts],
+        "alerts": [alert_json(alert) | {"commands": _commands(source, alert)} for alert in alerts],
+        "more": len(alerts) < len(detail.alerts),
         "models": [model_json(model, status.model_version, detail.reference_version) for model in detail.models],
         "commands": {
             "silence": command("silence", status.name, source.folder, "--for", "2h"),
@@ -56,7 +73,7 @@ def asset(source: DaemonView, query: Query) -> Json:
 
 
 def series(source: DaemonView, query: Query) -> Json:
-    detail = _detail(source, query)
+    detail = _detail(source, query, _ALL)
     try:
         span = parse_duration(query["span"]) if "span" in query else DAY
     except ValueError as error:
@@ -66,18 +83,31 @@ def series(source: DaemonView, query: Query) -> Json:
     if start >= end:
         raise BadRequest("start must lie before end")
     columns = _columns(query, len(detail.sensors))
-    replay = source.replay(detail.status.name, start - _LEAD_IN * (end - start), end)
-    partial = replay.partial and replay.first is not None and replay.first > start
-    if "start" not in query and replay.first is not None:
-        start = max(start, min(replay.first, end - 1))
-    plot = Plot(start, end, columns, _POINTS)
-    for piece in replay.pieces:
-        plot.add(*piece)
-    return plot.json() | {"partial": partial}
+    with source.replay(detail.status.name, start - _LEAD_IN * (end - start), end) as replay:
+        oldest = next(replay.pieces, None)
+        if oldest and "start" not in query:
+            start = max(start, min(oldest[0].times[0], end - 1))
+        plot = Plot(start, end, columns, _POINTS)
+        for piece in chain([oldest] if oldest else [], replay.pieces):
+            plot.add(*piece)
+    alerts = [
+        {"start": alert.start, "end": alert.end, "kind": alert.kind, "severity": alert.severity}
+        for alert in detail.alerts
+        if alert.start <= end and (alert.end is None or alert.end >= start)
+    ]
+    return plot.json() | {"partial": replay.partial, "alerts": alerts}
 
 
 def ignored(source: DaemonView, query: Query) -> Json:
-    return _about(source) | {"topics": sorted(source.ignored(), key=lambda entry: (entry.reason, entry.topic))}
+    entries = sorted(source.ignored(), key=lambda entry: (entry.reason, entry.topic))
+    return _about(source) | {"topics": list(map(_ignored_json, entries))}
+
+
+def _ignored_json(entry: IgnoredTopic) -> Json:
+    """Commands and device settings are among what is ignored, and a viewer may have no right to their secrets."""
+    shown = structs.asdict(entry)
+    secret = entry.reason == "command" or _SECRET.search(f"{entry.topic} {entry.field} {shown['sample']}")
+    return shown | {"last": entry.last and rfc3339(int(entry.last)), "sample": None if secret else shown["sample"]}
 
 
 def _about(source: DaemonView) -> Json:
@@ -89,10 +119,10 @@ def _commands(source: DaemonView, alert: Alert) -> dict[str, str | None]:
     return {verb: command(verb, alert.id, source.folder) for verb in verbs}
 
 
-def _detail(source: DaemonView, query: Query) -> AssetDetail:
+def _detail(source: DaemonView, query: Query, closed: int) -> AssetDetail:
     if "name" not in query:
         raise BadRequest("name the asset: ?name=plant/pump1")
-    if (detail := source.detail(query["name"])) is None:
+    if (detail := source.detail(query["name"], closed)) is None:
         raise NotFound("there is no such asset; /api/fleet lists them")
     return detail
 

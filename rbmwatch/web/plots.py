@@ -20,6 +20,7 @@ class Plot:
         shape = (points, 2 + 2 * len(columns))
         self._count, self._sum = np.zeros(shape), np.zeros(shape)
         self._low, self._high = np.full(shape, np.nan), np.full(shape, np.nan)
+        self._last: list[dict[str, float] | None] = [None] * len(columns)
 
     def add(self, history: History, expected: Floats) -> None:
         """Readings in order of time. Those outside the plot are passed over."""
@@ -35,6 +36,12 @@ class Plot:
         self._sum[points] += np.add.reduceat(np.where(known, cells, 0.0), firsts)
         self._low[points] = np.fmin(self._low[points], np.fmin.reduceat(cells, firsts))
         self._high[points] = np.fmax(self._high[points], np.fmax.reduceat(cells, firsts))
+        width = len(self._columns)
+        newest = len(times) - 1 - known[::-1, 2 : 2 + width].argmax(axis=0)
+        for i, row in enumerate(newest):
+            if known[row, 2 + i]:
+                observed, foreseen = cells[row, 2 + i :: width].tolist()
+                self._last[i] = {"time": float(times[row]), "observed": observed, "expected": foreseen}
 
     def json(self) -> dict[str, Any]:
         """Times are seconds since 1970. A NaN, which JSON writes as null, is a break in a line."""
@@ -52,7 +59,8 @@ class Plot:
             "times": np.insert(times, gaps + 1, times[gaps] + steps[gaps] / 2).round(4).tolist(),
             "score": high[1].round(3).tolist(),
             "sensors": [
-                {"column": column} | _rounded(observed=mean[i], low=low[i], high=high[i], expected=mean[i + width])
+                {"column": column, "last": self._last[i - 2]}
+                | _rounded(observed=mean[i], low=low[i], high=high[i], expected=mean[i + width])
                 for i, column in enumerate(self._columns, 2)
             ],
         }

@@ -1,6 +1,7 @@
 """All that the web server knows of the daemon. It calls from its own threads."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -11,8 +12,7 @@ from rbmwatch.views import AssetDetail, AssetStatus, DaemonStatus, IgnoredTopic
 class Replay(NamedTuple):
     """Stored readings, piece by piece, each piece with its expected values."""
 
-    first: float | None  # the time of the oldest reading
-    partial: bool  # there were too many, and these are the newest
+    partial: bool  # there were too many, and these are spread over the span
     pieces: Iterator[tuple[History, Floats]]
 
 
@@ -32,6 +32,10 @@ class DaemonView(Protocol):
 
     def ignored(self) -> list[IgnoredTopic]: ...
 
-    def detail(self, name: str) -> AssetDetail | None: ...
+    def heard(self) -> int:
+        """Messages received, less those that rbmwatch published itself."""
 
-    def replay(self, name: str, start: float, end: float) -> Replay: ...
+    def detail(self, name: str, closed: int) -> AssetDetail | None:
+        """With every open alert, and the newest `closed` of the others."""
+
+    def replay(self, name: str, start: float, end: float) -> AbstractContextManager[Replay]: ...

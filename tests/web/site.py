@@ -7,14 +7,16 @@ import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from types import SimpleNamespace
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import numpy as np
 from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from rbmwatch.config.connections import HttpSettings
 from rbmwatch.daemon.source import LiveView
 from rbmwatch.daemon.tally import Tally
+from rbmwatch.rows import History
 from rbmwatch.views import DaemonStatus, LinkStatus
 from rbmwatch.web.server import serving
 from tests.harness.daemon import START, Recording
@@ -76,6 +78,17 @@ class Site:
         feed(800)
         return feed
 
+    def backfill(self, days, name="a", step=1):
+        """Scored readings of one sensor, stored for the days before now. They are 0, but for a spike early on."""
+        self.rig.live([{"time": self.rig.now + i, "x": 0.0} for i in range(3)], asset=name)
+        times = np.arange(self.rig.now - days * 86400, self.rig.now - 2, step)
+        history = History.plain(times, np.zeros((len(times), 1)))
+        history.scores[:] = 0.5
+        history.values[1000], history.scores[1000] = 99, 7
+        with self.rig.store.transaction():
+            self.rig.store.readings.add(self.rig.asset(name).record.id, history)
+        return times
+
     def ask(self, path, method="GET", **headers):
         connection = HTTPConnection(*self.address, timeout=30)
         try:
@@ -84,6 +97,16 @@ class Site:
             return SimpleNamespace(status=response.status, headers=response.headers, body=response.read())
         finally:
             connection.close()
+
+    def amend(self, page, view, change):
+        """Let `change` edit the server's answers on their way to the page."""
+
+        def answer(route):
+            body = self.api(view, **dict(parse_qsl(urlsplit(route.request.url).query)))
+            change(body)
+            route.fulfill(json=body)
+
+        page.route(f"**/api/{view}?*", answer)
 
     def api(self, view, status=200, **query):
         response = self.ask(f"/api/{view}?{urlencode(query)}")
@@ -122,6 +145,11 @@ def tab(browser, **options):
         )
         yield page
         assert not faults, faults
+
+
+def wake(page):
+    """As when the tab is shown again: the page asks at once."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
 def painted(canvas, colour):

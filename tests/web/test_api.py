@@ -6,6 +6,7 @@ import pytest
 
 from rbmwatch.commands import Accept
 from rbmwatch.daemon import source
+from rbmwatch.events import Ignored
 
 
 def test_the_fleet_is_sorted_filtered_and_limited(site):
@@ -52,12 +53,42 @@ def test_a_counter_is_drawn_as_its_rate_and_a_new_sensor_as_far_as_it_goes(site)
     assert set(late["observed"][:-1]) == {None}
 
 
-def test_a_long_span_is_cut_to_its_newest_readings_and_says_so(site, monkeypatch):
-    site.learn()
-    assert not site.api("series", name="a")["partial"]
-    monkeypatch.setattr(source, "_MOST_VALUES", 800)
-    plot = site.api("series", name="a")
-    assert (plot["partial"], plot["readings"], plot["times"][-1]) == (True, 100, site.rig.now)
+def test_a_long_span_is_drawn_whole_and_says_when_readings_were_skipped(site, monkeypatch):
+    times = site.backfill(days=7)
+    plot = site.api("series", name="a", span="7d")
+    assert (plot["partial"], plot["readings"], len(plot["times"])) == (False, len(times) + 3, 400)
+    assert (plot["score"][0], plot["sensors"][0]["high"][0]) == (7, 99)
+    monkeypatch.setattr(source, "_MOST_VALUES", 300_000)
+    plot = site.api("series", name="a", span="7d")
+    assert plot["partial"] and plot["readings"] <= 100_000
+    assert np.diff([times[0], *plot["times"], times[-1]]).max() < 2 * 3600
+    part = site.api("series", name="a", start=times[700], end=times[9700])
+    assert (part["partial"], part["readings"]) == (False, 9001)
+
+
+def test_each_sensor_has_its_last_value_however_many_a_point_stands_for(site):
+    last = site.learn()(1)[-1]
+    site.rig.send({"time": last["time"] + 1, "late": 7.0})
+    site.rig.wait(30)
+    flow, late = (sensor["last"] for sensor in site.api("series", name="a", columns="1,6")["sensors"])
+    assert flow["observed"] == last["flow"] == pytest.approx(flow["expected"], rel=0.1)
+    assert late == {"time": last["time"] + 1, "observed": 7, "expected": None}
+
+
+@pytest.mark.parametrize(
+    ("topic", "ignored", "payload"),
+    [
+        ("box/config", Ignored("metadata", ""), b'{"wifi": {"Password": "s3cret"}}'),
+        ("box/info", Ignored("metadata", ""), b'{"network_key": "s3cret"}'),
+        ("box/info", Ignored("text", "", "url"), b'{"url": "mqtt://me:s3cret@host"}'),
+        ("box/token", Ignored("text", ""), b"s3cret"),
+        ("lock/set", Ignored("command", ""), b"s3cret"),
+    ],
+)
+def test_a_sample_that_may_hold_a_secret_is_withheld(site, topic, ignored, payload):
+    site.tally.add(topic, ignored, payload)
+    site.tally.add("z/bypass", Ignored("unknown", "", "mode"), b'{"a": "%s", "mode": "auto"}' % (b"\xff" * 500))
+    assert [entry["sample"] for entry in site.api("ignored")["topics"]] == [None, '"mode": "auto"}']
 
 
 def test_bad_queries_get_a_reason(site):

@@ -3,7 +3,6 @@ import subprocess
 import time
 from urllib.parse import quote
 
-import pytest
 from playwright.sync_api import expect
 
 from rbmwatch.commands import Forget
@@ -11,24 +10,7 @@ from rbmwatch.events import Ignored
 from rbmwatch.views import LinkStatus
 from tests.harness.daemon import Recording
 from tests.harness.processes import program, until
-from tests.web.site import MARKUP, chromium, painted, tab
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with tab(browser) as page:
-        yield page
-
-
-def wake(page):
-    """As when the tab is shown again: the page asks at once."""
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+from tests.web.site import MARKUP, painted, tab, wake
 
 
 def test_from_the_fleet_to_an_alert_and_its_sensors(site, page):
@@ -47,7 +29,7 @@ def test_from_the_fleet_to_an_alert_and_its_sensors(site, page):
     expect(page.locator("tbody")).to_contain_text("at work")
 
     shaded = painted(flow, "yellow")
-    page.get_by_role("button", name="Zoom in").click()
+    page.get_by_role("button", name="Show on charts").click()
     until(lambda: painted(flow, "yellow") > 3 * shaded, "the alert to fill the chart")
     box = page.locator(".u-over").first
     box.hover(position={"x": 100, "y": 50})

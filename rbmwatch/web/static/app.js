@@ -1,5 +1,6 @@
 // Picks the view that the address asks for, keeps it fresh, and shows what is wrong with the daemon itself.
 
+import { address, Bookmark } from "./address.js";
 import { assetView } from "./asset.js";
 import { count, h, sentence, update, when } from "./dom.js";
 import { fleetView } from "./fleet.js";
@@ -7,6 +8,7 @@ import { ignoredView } from "./ignored.js";
 
 const PERIOD = 2000;
 const main = document.querySelector("main");
+const bookmark = new Bookmark();
 let view, timer, lastAnswer;
 let turn = 0;
 
@@ -49,7 +51,7 @@ function problemsOf(daemon) {
 function show(problems, tone, text) {
   update(
     document.getElementById("problems"),
-    problems.map(([tone, title, text]) => h(`p.${tone}`, h("b", title), " ", text)),
+    problems.map(([tone, title, text]) => h(`p.${tone}`, h("b", title), " ", h("span", text))),
   );
   update(document.getElementById("link"), h("span", h(`span.dot.${tone}`), text));
 }
@@ -58,6 +60,8 @@ async function refresh() {
   const [own, began] = [++turn, performance.now()];
   const current = () => own === turn;
   clearTimeout(timer);
+  // The way back to the fleet keeps its search and filter.
+  if (!address.has("asset") && !address.has("ignored")) document.getElementById("to-fleet").href = location.hash || "#";
   try {
     const answer = await view.load();
     if (!current()) return;
@@ -71,6 +75,7 @@ async function refresh() {
     document.body.classList.remove("lost");
     lastAnswer = answer;
     await view.show(answer, current);
+    if (current()) bookmark.restore();
   } catch (error) {
     if (!current()) return;
     const since = lastAnswer ? `What is shown dates from ${when(lastAnswer.now)}. ` : "";
@@ -94,15 +99,14 @@ async function refresh() {
 }
 
 function route() {
-  const address = new URLSearchParams(location.hash.slice(1));
   const root = h("div");
   view?.close?.();
+  bookmark.leave();
   main.replaceChildren(root);
-  scrollTo(0, 0);
   view = address.has("asset")
-    ? assetView(root, refresh, address.get("asset"))
+    ? assetView(root, refresh, address.text("asset"))
     : address.has("ignored")
-      ? ignoredView(root)
+      ? ignoredView(root, refresh)
       : fleetView(root, refresh);
   document.getElementById("to-fleet").setAttribute("aria-current", !address.has("ignored"));
   document.getElementById("to-ignored").setAttribute("aria-current", address.has("ignored"));

@@ -1,16 +1,13 @@
 // One asset: its alerts with the commands that answer them, its charts, and its models.
 
-import { figure } from "./charts.js";
-import { ago, count, duration, empty, get, h, learning, pill, seconds, sentence, table, update, when } from "./dom.js";
-import { History } from "./history.js";
+import { address } from "./address.js";
+import { incident, openAlerts, past } from "./alerts.js";
+import { takenFor } from "./charts.js";
+import { commands, copy } from "./commands.js";
+import { ago, count, duration, empty, get, h, learning, pill, sentence, table, update, when } from "./dom.js";
+import { AssetCharts } from "./history.js";
 
 const FEW = 10;
-const MEANINGS = {
-  accept: "It is normal: accept it",
-  confirm: "It is a fault: never learn it",
-  silence: "Silence it for two hours",
-  unsilence: "End the silence",
-};
 const REASONS = {
   first: "first model",
   growth: "more history",
@@ -22,61 +19,13 @@ const REASONS = {
   retry: "after a failure",
 };
 
-function commands(lines) {
-  const row = ([verb, line]) =>
-    line &&
-    h(
-      "div.command",
-      h("span", MEANINGS[verb]),
-      h("code", { "data-verb": verb }, line),
-      h("button", { "data-action": "copy" }, "Copy"),
-    );
-  return Object.entries(lines).map(row);
-}
-
-async function copy(_, button) {
-  const code = button.previousSibling;
-  getSelection().selectAllChildren(code);
-  // Over plain HTTP on a network there is no clipboard API.
-  const copied = navigator.clipboard
-    ? await navigator.clipboard.writeText(code.textContent).then(
-        () => true,
-        () => false,
-      )
-    : document.execCommand("copy");
-  if (copied) button.textContent = "Copied";
-}
-
-function blamed({ sensors, kind }) {
-  const part = ({ name, observed, expected, share }) =>
-    `${name} ${figure(observed)}, expected ${figure(expected)} (${Math.round(100 * share)}%)`;
-  return kind !== "limit" && sensors.length > 1 && h("p.muted", `Share of the blame: ${sensors.map(part).join(" · ")}`);
-}
-
-const tags = (alert) => [alert.verdict && pill("plain", alert.verdict), alert.silenced && pill("plain", "silenced")];
-const focus = (alert) => h("button", { "data-action": "focus", "data-value": alert.id }, "Zoom in");
-
-function incident(alert, now) {
-  return h(
-    `div.card.incident.${alert.severity}`,
-    { "data-key": alert.id },
-    h(
-      "div.bar",
-      pill(alert.severity, `${alert.kind} · ${alert.severity}`),
-      h("h3", alert.summary),
-      tags(alert),
-      h("span.muted.push", { title: when(alert.start) }, `began ${ago(alert.start, now)}`),
-      h("div.buttons", focus(alert), h("button", { "data-action": "answer" }, "What to do")),
-    ),
-    blamed(alert),
-  );
-}
-
 function answers(open, silence) {
   return h(
     "section.answers",
     h("h2", open.length ? "What to do" : "Maintenance"),
-    open.map((alert) => h("div.card", h("h3", alert.summary), commands(alert.commands))),
+    open.map((alert) =>
+      h("div.card", { "data-key": `answer ${alert.id}` }, h("h3", alert.summary), commands(alert.commands)),
+    ),
     h(
       "div.card",
       h("h3", "Working on the machine?"),
@@ -84,29 +33,6 @@ function answers(open, silence) {
       commands(silence),
     ),
     h("p.muted", "This page changes nothing. Paste a command where rbmwatch runs."),
-  );
-}
-
-function past(alert) {
-  const lasted = seconds(alert.end) - seconds(alert.start);
-  const facts = [
-    when(alert.start),
-    lasted > 0 && `lasted ${duration(lasted)}`,
-    alert.score != null && `peak ${figure(alert.score, 3)}`,
-  ];
-  return h(
-    "details.past",
-    { "data-key": alert.id },
-    h(
-      "summary.bar",
-      pill(alert.severity, `${alert.kind} · ${alert.severity}`),
-      h("span", alert.summary),
-      tags(alert),
-      h("span.muted.push", facts.filter(Boolean).join(" · ")),
-    ),
-    blamed(alert),
-    h("p", focus(alert)),
-    commands(alert.commands),
   );
 }
 
@@ -152,21 +78,20 @@ function heading(asset, now) {
 
 export function assetView(root, refresh, name) {
   const [top, charts, bottom] = [h("div"), h("div"), h("div")];
-  const history = new History(charts, name, refresh);
-  let latest;
-  let everything = false;
+  const history = new AssetCharts(charts, name, refresh);
+  const limit = () => address.number("limit") || FEW;
   root.append(top, charts, bottom);
   document.title = `${name} · rbmwatch`;
 
   async function load() {
     // A forgotten asset is no failure of the daemon, whose own state is still wanted.
-    return get("asset", { name }).catch((error) =>
+    return get("asset", { name, limit: limit() }).catch((error) =>
       error.status === 404 ? get("fleet", { limit: 0 }) : Promise.reject(error),
     );
   }
 
   async function show(answer, current) {
-    const { asset, alerts, models, sensors, now } = (latest = answer);
+    const { asset, alerts, models, sensors, now } = answer;
     charts.hidden = bottom.hidden = !asset;
     if (!asset)
       return update(
@@ -176,7 +101,7 @@ export function assetView(root, refresh, name) {
     const silence = asset.silenced_until
       ? { unsilence: answer.commands.unsilence }
       : { silence: answer.commands.silence };
-    const [open, closed] = [alerts.filter((alert) => !alert.end), alerts.filter((alert) => alert.end)];
+    const [open, closed] = [openAlerts(alerts), alerts.filter((alert) => alert.end)];
     const leftOut = sensors.filter((sensor) => sensor.left_out);
     update(
       top,
@@ -190,11 +115,9 @@ export function assetView(root, refresh, name) {
         "section",
         h("h2", "Alert history"),
         closed.length
-          ? h("div.card.sheet", closed.slice(0, everything ? Infinity : FEW).map(past))
+          ? h("div.card.sheet", closed.map(past))
           : empty("No past alerts", "Once an alert has closed, it is listed here."),
-        !everything &&
-          closed.length > FEW &&
-          h("button.more", { "data-action": "everything" }, `Show the latest ${closed.length}`),
+        answer.more && h("button.more", { "data-action": "more" }, "Show older alerts"),
       ),
       h(
         "section",
@@ -210,7 +133,9 @@ export function assetView(root, refresh, name) {
           h("h2", "Sensors that are not judged"),
           table(
             ["Sensor", "Why"],
-            leftOut.map((sensor) => h("tr", h("td.text", sensor.name), h("td.text", sentence(sensor.left_out)))),
+            leftOut.map(({ name, kind, left_out }) =>
+              h("tr", h("td.text", name, " ", h("span.muted", takenFor(kind))), h("td.text", sentence(left_out))),
+            ),
           ),
         ],
       ),
@@ -222,12 +147,10 @@ export function assetView(root, refresh, name) {
     ...history.actions,
     copy,
     answer: () => bottom.scrollIntoView({ behavior: "smooth" }),
-    focus: (id) =>
-      history.focus(
-        latest.alerts.find((alert) => alert.id === id),
-        latest.asset,
-      ),
-    everything: () => (everything = true) && refresh(),
+    more() {
+      address.change({ limit: 4 * limit() });
+      refresh();
+    },
   };
   return { load, show, actions, close: () => history.close() };
 }

@@ -19,6 +19,13 @@ const STEPS = [
   [86400, [1, 2, 4, 7, 15, 30, 60, 90, 180, 365, 730, 1825, 3650]],
 ].flatMap(([unit, counts]) => counts.map((count) => unit * count));
 const WHEN = "{D} {MMM} {HH}:{mm}:{ss}";
+const KINDS = { level: "level", total: "running total", direction: "direction", switch: "switch", state: "state" };
+
+export const takenFor = (kind) => (kind ? `taken for a ${KINDS[kind] ?? kind}` : "");
+
+function add(parent, tag, className) {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className }));
+}
 
 export function figure(value, digits = 4) {
   if (value == null) return "–";
@@ -53,21 +60,29 @@ function line(name, width = 1.25) {
   };
 }
 
-class Chart {
-  #title = document.createElement("h3");
-  #readout = document.createElement("span");
+class BaseChart {
   #plot;
+  #figure;
+  #readout;
 
-  // `shared` has `zone`, `group` (charts with one cursor) and `onZoom(start, end)`, all optional.
+  // `shared` has `zone`, `group` (charts with one cursor), `onZoom(start, end)` and `live`, all optional.
   constructor(element, title, shared, options) {
-    const [bar, canvas] = [document.createElement("div"), document.createElement("div")];
-    [bar.className, canvas.className, this.#readout.className] = ["bar", "canvas", "readout muted"];
-    this.#title.textContent = this.#title.title = title;
-    canvas.setAttribute("role", "img");
-    canvas.setAttribute("aria-label", `Chart of ${title}`);
-    bar.append(this.#title, this.#readout);
+    const bar = add(element, "div", "bar");
+    Object.assign(add(bar, "h3", ""), { textContent: title, title });
+    if (options.remark) add(bar, "span", "remark muted").textContent = options.remark;
+    this.#figure = add(bar, "b", "figure push");
+    this.#readout = add(bar, "span", "readout muted");
+    const canvas = add(element, "div", "canvas");
+    canvas.tabIndex = 0;
+    canvas.setAttribute("role", "application");
+    canvas.setAttribute("aria-label", `Chart of ${title}. The arrow keys step through its values.`);
+    // Only the chart with the focus is read aloud, though all of them follow its cursor.
+    canvas.onfocus = () => bar.setAttribute("aria-live", "polite");
+    canvas.onblur = () => bar.removeAttribute("aria-live");
+    canvas.onkeydown = (event) => this.#press(event);
+    bar.setAttribute("aria-atomic", true);
     element.classList.add("chart");
-    element.append(bar, canvas);
+    Object.assign(this, { element, shared });
     const tzDate = (time) => (shared.zone ? uPlot.tzDate(new Date(time * 1000), shared.zone) : new Date(time * 1000));
     this.when = (time) => uPlot.fmtDate(WHEN)(tzDate(time));
     this.span = [0, 1];
@@ -91,8 +106,8 @@ class Chart {
       hooks: {
         drawAxes: [(u) => this.#shade(u)],
         draw: [(u) => this.decorate?.(u)],
-        setCursor: [(u) => (this.#readout.textContent = u.cursor.idx == null ? "" : this.describe(u, u.cursor.idx))],
-        setSelect: [(u) => this.#zoom(u, shared.onZoom)],
+        setCursor: [(u) => this.#read(u)],
+        setSelect: [(u) => this.#zoom(u)],
       },
       tzDate,
       ...options.plot,
@@ -102,6 +117,7 @@ class Chart {
       settings.series.map(() => []),
       canvas,
     );
+    this.#followFinger(this.#plot);
     this.resizing = new ResizeObserver(
       () => canvas.clientWidth && this.#plot.setSize({ width: canvas.clientWidth, height: settings.height }),
     );
@@ -114,12 +130,84 @@ class Chart {
   draw(plot, lines, marks) {
     [this.span, this.marks] = [[plot.start, plot.end], marks];
     this.#plot.setData([plot.times, ...lines]);
+    this.#read(this.#plot);
+  }
+
+  // The time under the cursor, if it is on the chart.
+  get pointedAt() {
+    return this.#plot.data[0][this.#plot.cursor.idx];
   }
 
   close() {
     this.resizing.disconnect();
     this.scheme.onchange = null;
     this.#plot.destroy();
+  }
+
+  // `describe` gives a figure and a text for one point, and `resting` the same for when there is no cursor.
+  #read(u) {
+    const [value = "", text = ""] =
+      u.data[0][u.cursor.idx] == null ? (this.resting ?? []) : this.describe(u, u.cursor.idx);
+    if (this.#figure.textContent !== value) this.#figure.textContent = value;
+    if (this.#readout.textContent !== text) this.#readout.textContent = text;
+  }
+
+  #point(left) {
+    this.#plot.setCursor({ left, top: left < 0 ? left : 1 }, true, true);
+  }
+
+  #press(event) {
+    const {
+      data: [times],
+      cursor,
+      valToPos,
+    } = this.#plot;
+    const [start, end] = this.span;
+    const at = this.pointedAt ?? (start + end) / 2;
+    const go = (index) =>
+      times.length && this.#point(valToPos(times[Math.min(Math.max(index, 0), times.length - 1)], "x"));
+    const step = (by) => go(cursor.idx == null ? Infinity : cursor.idx + by * (event.shiftKey ? 10 : 1));
+    const scale = (by) => this.shared.onZoom?.(at - by * (at - start), at + by * (end - at));
+    const action = {
+      ArrowLeft: () => step(-1),
+      ArrowRight: () => step(1),
+      Home: () => go(0),
+      End: () => go(Infinity),
+      Escape: () => this.#point(-10),
+      "+": () => scale(0.5),
+      "=": () => scale(0.5),
+      "-": () => scale(2),
+    }[event.key];
+    if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    action();
+  }
+
+  // uPlot knows only the mouse. A finger points where it is, and selects as it moves sideways.
+  #followFinger(u) {
+    let from;
+    const left = ({ clientX }) =>
+      Math.min(Math.max(clientX - u.over.getBoundingClientRect().left, 0), u.over.clientWidth);
+    const on = (type, handle) =>
+      u.over.addEventListener(type, (event) => event.pointerType === "mouse" || handle(left(event)));
+    const select = (to, done) => {
+      const width = this.shared.onZoom && Math.abs(to - from) > 24 ? Math.abs(to - from) : 0;
+      u.setSelect({ left: Math.min(from, to), width, top: 0, height: u.over.clientHeight }, done);
+    };
+    on("pointerdown", (at) => this.#point((from = at)));
+    on("pointermove", (at) => {
+      this.#point(at);
+      select(at, false);
+    });
+    on("pointerup", (at) => {
+      select(at, true);
+      from = undefined;
+    });
+    on("pointercancel", () => {
+      u.setSelect({ width: 0, height: 0 }, false);
+      this.#point(-10);
+      from = undefined;
+    });
   }
 
   #shade(u) {
@@ -143,14 +231,14 @@ class Chart {
     u.ctx.restore();
   }
 
-  #zoom(u, onZoom) {
+  #zoom(u) {
     const { left, width } = u.select;
     u.setSelect({ width: 0, height: 0 }, false);
-    if (width > 8) onZoom?.(u.posToVal(left, "x"), u.posToVal(left + width, "x"));
+    if (width > 8) this.shared.onZoom?.(u.posToVal(left, "x"), u.posToVal(left + width, "x"));
   }
 }
 
-export class ScoreChart extends Chart {
+export class ScoreChart extends BaseChart {
   constructor(element, shared, height = 190) {
     // Linear around the threshold and logarithmic above it, or one bad fault would flatten all the rest.
     const scale = { distr: 4, asinh: 0.5, range: (_, __, high) => [0, Math.max(1.6, 1.15 * (high ?? 0))] };
@@ -163,6 +251,7 @@ export class ScoreChart extends Chart {
     };
     const series = [{}, line("blue", 1.5)];
     super(element, "Score", shared, { scale, axis: { splits, filter: (_, ticks) => ticks }, plot: { height, series } });
+    if (shared.onZoom) this.resting = ["", "Tap or point for values. Drag to zoom."];
   }
 
   show(plot, marks) {
@@ -170,13 +259,16 @@ export class ScoreChart extends Chart {
   }
 
   describe(u, i) {
-    return `${this.when(u.data[0][i])} · ${figure(u.data[1][i], 3)}`;
+    return [figure(u.data[1][i], 3), this.when(u.data[0][i])];
   }
 
   decorate({ ctx, bbox, valToPos, data: [times, scores] }) {
     const y = Math.round(valToPos(1, "y", true));
-    const first = times[scores.findIndex((score) => score != null)] ?? this.span[1];
-    const unscored = valToPos(first, "x", true) - bbox.left;
+    const scored = times[scores.findIndex((score) => score != null)] ?? times.at(-1);
+    const label = (text, start, end) => {
+      const [from, to] = [start, end].map((time) => valToPos(time, "x", true));
+      if (to - from > 150 * devicePixelRatio) ctx.fillText(text, (from + to) / 2, bbox.top + 0.85 * bbox.height);
+    };
     ctx.save();
     Object.assign(ctx, { strokeStyle: colour("red"), lineWidth: devicePixelRatio });
     Object.assign(ctx, {
@@ -184,29 +276,38 @@ export class ScoreChart extends Chart {
       fillStyle: colour("muted"),
       textAlign: "center",
     });
-    if (times.length && unscored > 150 * devicePixelRatio) {
-      ctx.fillText("learning or off: no scores", bbox.left + unscored / 2, bbox.top + 0.85 * bbox.height);
-    }
+    label("no readings stored", this.span[0], times[0] ?? this.span[1]);
+    label("learning or off: no scores", times[0], scored);
     ctx.setLineDash([5 * devicePixelRatio, 4 * devicePixelRatio]);
     ctx.stroke(new Path2D(`M${bbox.left} ${y}h${bbox.width}`));
     ctx.restore();
   }
 }
 
-export class SensorChart extends Chart {
+export class SensorChart extends BaseChart {
   constructor(element, sensor, shared) {
     const unit = sensor.rate ? `${sensor.unit || "rise"} a second` : sensor.unit;
     const edge = { stroke: "transparent", points: { show: false } };
     const series = [{}, edge, edge, line("orange"), line("blue")];
     const bands = [{ series: [1, 2], fill: () => colour("blue", "2c") }];
-    super(element, unit ? `${sensor.name} (${unit})` : sensor.name, shared, { plot: { height: 150, series, bands } });
+    const options = { remark: takenFor(sensor.kind), plot: { height: 150, series, bands } };
+    super(element, unit ? `${sensor.name} (${unit})` : sensor.name, shared, options);
   }
 
-  show(plot, { high, low, expected, observed }, marks) {
+  show(plot, { high, low, expected, observed, last }, marks) {
+    this.resting =
+      this.shared.live && last ? this.#words(last.observed, last.expected, `last at ${this.when(last.time)}`) : [];
     this.draw(plot, [high, low, expected, observed], marks);
   }
 
   describe(u, i) {
-    return figure(u.data[4][i]) + (u.data[3][i] == null ? "" : `, expected ${figure(u.data[3][i])}`);
+    return this.#words(u.data[4][i], u.data[3][i], this.shared.live && this.when(u.data[0][i]));
+  }
+
+  #words(observed, expected, time) {
+    return [
+      figure(observed, 5),
+      [time, expected != null && `expected ${figure(expected, 5)}`].filter(Boolean).join(" · "),
+    ];
   }
 }

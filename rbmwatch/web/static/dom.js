@@ -17,25 +17,37 @@ export function h(selector, ...children) {
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 // Changes only what differs, so that an update disturbs neither focus, nor a selection, nor a click under way.
+// An element with a `data-key` stays the same element wherever it moves. The others are matched in order.
 export function update(parent, ...children) {
-  const fresh = present(children);
-  const keys = new Set(fresh.map((node) => node.dataset?.key));
-  for (const old of [...parent.children]) if (old.dataset.key && !keys.has(old.dataset.key)) old.remove();
-  fresh.forEach((node, index) => {
-    const old = parent.childNodes[index];
-    const key = node.dataset?.key;
-    if (!old) parent.append(node);
-    else if (key !== old.dataset?.key) parent.insertBefore(node, old);
-    else if (old.nodeName !== node.nodeName || (node.nodeType === Node.TEXT_NODE && old.data !== node.data))
-      old.replaceWith(node);
-    else if (node.nodeType === Node.ELEMENT_NODE && !old.isEqualNode(node)) {
-      for (const { name } of [...old.attributes])
-        if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of node.attributes) old.setAttribute(name, value);
-      update(old, [...node.childNodes]);
-    }
-  });
-  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
+  const keyOf = (node) => node.dataset?.key;
+  const keyed = new Map([...parent.children].filter(keyOf).map((old) => [keyOf(old), old]));
+  const others = [...parent.childNodes].filter((old) => !keyOf(old));
+  const nodes = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
+  arrange(
+    parent,
+    nodes.map((node) => patched(keyOf(node) ? keyed.get(keyOf(node)) : others.shift(), node)),
+  );
+}
+
+function patched(old, node) {
+  if (old?.isEqualNode(node)) return old;
+  if (old?.nodeName !== node.nodeName || node.nodeType === Node.TEXT_NODE) return node;
+  for (const { name } of [...old.attributes])
+    if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of node.attributes) old.setAttribute(name, value);
+  update(old, [...node.childNodes]);
+  return old;
+}
+
+// Makes `nodes` the children. An element loses the focus when it is moved, so the others move around that one.
+export function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const old of [...parent.childNodes]) if (!wanted.has(old)) old.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
 export const pill = (tone, text = tone) => h(`span.pill.${tone}`, text);
@@ -57,7 +69,7 @@ export const table = (heads, rows) =>
   );
 export const count = (number, noun = "") =>
   `${number.toLocaleString("en")} ${noun}${noun && number !== 1 ? "s" : ""}`.trim();
-export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1);
+export const sentence = (text) => text?.replace(/^(?!rbmwatch)./, (first) => first.toUpperCase());
 export const seconds = (time) => (time ? Date.parse(time) / 1000 : null);
 export const when = (time) => uPlot.fmtDate("{D} {MMM} {YYYY}, {HH}:{mm}:{ss}")(new Date(time));
 
@@ -79,10 +91,10 @@ export const learning = (asset) =>
   asset.waiting &&
   h("div.muted", h("progress", { value: asset.progress, "aria-label": "Learning" }), sentence(asset.waiting));
 
-export async function get(path, query = {}) {
+export async function get(path, query = {}, timeout = 20000) {
   // Built from the origin, because fetch refuses an address that carries a password.
   const url = new URL(`api/${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(20000) });
+  const response = await fetch(url, { signal: AbortSignal.timeout(timeout) });
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({}));
   throw Object.assign(new Error(error ?? `HTTP ${response.status}`), { status: response.status });

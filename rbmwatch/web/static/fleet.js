@@ -1,9 +1,17 @@
 // Every asset, worst first. The daemon sorts and filters, so the page costs the same for a fleet of any size.
 
+import { address, searchBox } from "./address.js";
+import { isNote, openAlerts } from "./alerts.js";
 import { ago, count, empty, get, h, learning, pill, sentence, update, when } from "./dom.js";
 
 const PAGE = 100;
-const query = { search: "", state: "", limit: PAGE }; // kept while an asset is looked at
+const STATES = ["alerting", "stale", "learning", "normal", "off"];
+
+const query = () => ({
+  search: address.text("search"),
+  state: STATES.find((state) => state === address.text("state")) ?? "",
+  limit: address.number("limit") || PAGE,
+});
 
 function sparkline({ sparkline: scores, state }) {
   if (scores.length < 2) return null;
@@ -15,18 +23,20 @@ function sparkline({ sparkline: scores, state }) {
   return h(`svg.spark.${state}`, frame, h("line", { x2: 100, y1: y(1), y2: y(1) }), h("polyline", { points }));
 }
 
+const gist = ([first, ...others]) => [first.summary, others.length > 0 && `, and ${others.length} more`];
+
 function row(asset, now) {
-  const [alert, ...others] = asset.alerts.sort((a, b) => (b.severity === "warning") - (a.severity === "warning"));
+  const open = openAlerts(asset.alerts);
+  const [alerts, notes] = [open.filter((alert) => !isNote(alert)), open.filter(isNote)];
   return h(
     "a.asset",
-    { href: `#asset=${encodeURIComponent(asset.name)}` },
+    { href: `#asset=${encodeURIComponent(asset.name)}`, "data-key": `asset ${asset.name}` },
     h("div", pill(asset.state)),
     h(
       "div",
       h("div.name", asset.name),
-      alert
-        ? h(`div.cause.${asset.state}`, alert.summary, others.length > 0 && `, and ${others.length} more`)
-        : learning(asset),
+      alerts.length ? h(`div.cause.${asset.state}`, gist(alerts)) : learning(asset),
+      notes.length > 0 && h("div.muted", "For review: ", gist(notes)),
       asset.silenced_until && h("div.muted", `Silenced until ${when(asset.silenced_until)}`),
       asset.training_failed && h("div.cause.stale", sentence(asset.last_training)),
     ),
@@ -36,7 +46,7 @@ function row(asset, now) {
   );
 }
 
-function nothingYet({ broker, topics, received }) {
+function nothingYet({ broker, topics }, heard) {
   const filters = h("code", topics.join("  "));
   if (!broker.connected)
     return empty(
@@ -45,9 +55,9 @@ function nothingYet({ broker, topics, received }) {
       h("code", "--broker"),
       " says where it is.",
     );
-  if (!received)
+  if (heard <= 0)
     return empty(
-      "Waiting for the first message",
+      "Nothing heard yet",
       "Nothing has arrived on ",
       filters,
       " so far. If your devices are publishing, check ",
@@ -56,7 +66,7 @@ function nothingYet({ broker, topics, received }) {
     );
   return empty(
     "Messages arrive, but hold no readings",
-    `${count(received, "message")} so far on `,
+    `${count(heard, "message")} so far on `,
     filters,
     ". ",
     h("a", { href: "#ignored" }, "See what is ignored, and why."),
@@ -76,27 +86,22 @@ function headline({ alerting, stale }, total, daemon) {
 
 export function fleetView(root, refresh) {
   const [title, tiles, list] = [h("h1"), h("div.tiles"), h("div")];
-  const search = h("input.push", {
-    type: "search",
-    placeholder: "Find an asset",
-    "aria-label": "Find an asset",
-    value: query.search,
-    hidden: "",
-  });
-  const change = (values) => Object.assign(query, { limit: PAGE }, values) && refresh();
-  let typing;
-  search.oninput = () => {
-    clearTimeout(typing);
-    typing = setTimeout(change, 150, { search: search.value.trim() });
-  };
+  const search = searchBox("Find an asset", refresh);
+  search.hidden = true;
+
+  function change(values) {
+    address.change({ limit: null, ...values });
+    refresh();
+  }
+
   root.append(h("div.bar", title, search), tiles, list);
 
-  function show({ assets, states, matching, daemon, now }) {
+  function show({ assets, states, matching, daemon, heard, now }) {
     const total = Object.values(states).reduce((sum, number) => sum + number, 0);
     const tile = ([state, number]) =>
       h(
         `button.card.${number ? state : "plain"}`,
-        { "data-action": "state", "data-value": state, "aria-pressed": state === query.state },
+        { "data-action": "state", "data-value": state, "data-key": state, "aria-pressed": state === query().state },
         h("b", count(number)),
         sentence(state),
       );
@@ -104,7 +109,7 @@ export function fleetView(root, refresh) {
     title.textContent = headline(states, total, daemon);
     search.hidden = !total;
     update(tiles, total > 0 && Object.entries(states).map(tile));
-    if (!total) return update(list, nothingYet(daemon));
+    if (!total) return update(list, nothingYet(daemon, heard));
     if (!matching) return update(list, empty("No asset matches", "Clear the search, or press the chosen state again."));
     update(
       list,
@@ -117,7 +122,11 @@ export function fleetView(root, refresh) {
         assets.map((asset) => row(asset, now)),
       ),
       matching > assets.length &&
-        h("button.more", { "data-action": "more" }, `Show more (${count(assets.length)} of ${count(matching)})`),
+        h(
+          "button.more",
+          { "data-action": "more", "data-key": "more" },
+          `Show more (${count(assets.length)} of ${count(matching)})`,
+        ),
       h(
         "p.muted",
         `A score above 1, the dashed line, is abnormal. ${count(daemon.received, "message")} received and ${count(daemon.scored, "reading")} scored since ${when(daemon.started)}.`,
@@ -126,8 +135,8 @@ export function fleetView(root, refresh) {
   }
 
   const actions = {
-    state: (state) => change({ state: state === query.state ? "" : state }),
-    more: () => change({ limit: 2 * query.limit }),
+    state: (state) => change({ state: state === query().state ? "" : state }),
+    more: () => change({ limit: 2 * query().limit }),
   };
-  return { load: () => get("fleet", query), show, actions };
+  return { load: () => get("fleet", query()), show, actions };
 }

@@ -1,0 +1,84 @@
+// How an alert is shown, open or closed.
+
+import { figure } from "./charts.js";
+import { commands } from "./commands.js";
+import { ago, duration, h, pill, seconds, when } from "./dom.js";
+
+const RESOLUTIONS = {
+  recovered: "The readings went back to normal.",
+  accepted: "Somebody accepted it as normal.",
+  learned: "The model learned it, and it goes on as a drift alert.",
+  superseded: "It goes on as another alert.",
+  stopped: "The machine went off.",
+  removed: "What it was about is no longer watched.",
+};
+
+export const isNote = (alert) => !alert.end && alert.kind === "drift" && alert.severity === "info";
+
+const rank = (alert) => (isNote(alert) ? 2 : alert.severity === "warning" ? 0 : 1);
+
+// Gravest first, and each as it stands at the newest reading rather than as it began.
+export const openAlerts = (alerts) =>
+  alerts
+    .filter((alert) => !alert.end)
+    .map((alert) => ({ ...alert, ...alert.latest }))
+    .sort((a, b) => rank(a) - rank(b));
+
+function blamed({ sensors, kind }) {
+  const part = ({ name, observed, expected, share }) =>
+    `${name} ${figure(observed)}, expected ${figure(expected)} (${Math.round(100 * share)}%)`;
+  return (
+    kind !== "limit" && sensors?.length > 1 && h("p.muted", `Share of the blame: ${sensors.map(part).join(" · ")}`)
+  );
+}
+
+function tags({ resolution, verdict, silenced }) {
+  return [...new Set([resolution, verdict, silenced && "silenced"])].map((word) => word && pill("plain", word));
+}
+
+const focus = (alert) => h("button", { "data-action": "focus", "data-value": alert.id }, "Show on charts");
+const facts = (...parts) => h("span.muted.push", parts.filter(Boolean).join(" · "));
+
+export function incident(alert, now) {
+  const tone = isNote(alert) ? "plain" : alert.severity;
+  return h(
+    `div.card.incident.${tone}`,
+    { "data-key": alert.id },
+    h(
+      "div.bar",
+      pill(tone, isNote(alert) ? "note for review" : `${alert.kind} · ${alert.severity}`),
+      h("h3", { title: `Began ${when(alert.start)}` }, alert.summary),
+      tags(alert),
+      facts(
+        alert.score != null && `score ${figure(alert.score, 3)}`,
+        `began ${ago(alert.start, now)}`,
+        alert.time && `updated ${ago(alert.time, now)}`,
+      ),
+      h("div.buttons", focus(alert), h("button", { "data-action": "answer" }, "What to do")),
+    ),
+    blamed(alert),
+  );
+}
+
+export function past(alert) {
+  const lasted = seconds(alert.end) - seconds(alert.start);
+  return h(
+    "details.past",
+    { "data-key": alert.id },
+    h(
+      "summary.bar",
+      pill(alert.severity, `${alert.kind} · ${alert.severity}`),
+      h("span", alert.summary),
+      tags(alert),
+      facts(
+        when(alert.start),
+        lasted > 0 && `lasted ${duration(lasted)}`,
+        alert.score != null && `peak ${figure(alert.score, 3)}`,
+      ),
+    ),
+    h("p.muted", RESOLUTIONS[alert.resolution]),
+    blamed(alert),
+    h("p", focus(alert)),
+    commands(alert.commands),
+  );
+}
