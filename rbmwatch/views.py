@@ -39,6 +39,7 @@ class LinkStatus(Struct):
 
 
 PROBLEMS = ("unreachable", "credentials", "certificate", "subscription", "refused")
+TROUBLES = ("outage", "takeover", "dropped")
 
 
 class IgnoredTopic(Struct):
@@ -69,6 +70,8 @@ class DaemonStatus(Struct):
     unstored: int
     reload_problem: str | None
     behind: bool = False  # input arrives faster than it is handled
+    broker_dropped: int | None = None  # None if the broker does not say
+    troubles: dict[str, str] = {}  # the summary of each open alert about the daemon itself, by a word from TROUBLES
 
 
 class SensorInfo(Struct):

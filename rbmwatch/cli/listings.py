@@ -68,6 +68,7 @@ def _daemon_lines(daemon: DaemonStatus | None) -> list[str]:
     lines = [f"The daemon is {'listening to' if hearing else 'DEAF to'} {broker.address}: {broker.detail}."]
     if sink and not sink.connected:
         lines.append(f"Alerts cannot reach {sink.address}: {sink.detail}.")
+    lines += [f"{summary}." for cause, summary in daemon.troubles.items() if cause != "outage"]
     if waiting := sum(daemon.outbox.values()):
         lines.append(f"{waiting} alert messages wait in the outbox.")
     if daemon.reload_problem:

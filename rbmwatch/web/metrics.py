@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 from rbmwatch.events import Alert
-from rbmwatch.views import PROBLEMS, STATES, AssetStatus, DaemonStatus, LinkStatus
+from rbmwatch.views import PROBLEMS, STATES, TROUBLES, AssetStatus, DaemonStatus, LinkStatus
 from rbmwatch.web.source import DaemonView
 
 MOST_ALERTS = 10  # series for each asset
@@ -78,12 +78,15 @@ def _of_daemon(daemon: DaemonStatus, assets: list[AssetStatus]) -> Iterator[tupl
         ("store_problem", "Whether the store cannot be written.", bool(daemon.store_problem)),
         ("reload_failed", "Whether the last reload of the configuration failed.", bool(daemon.reload_problem)),
         ("outbox_dropped_total", "Alerts dropped from a full outbox.", daemon.undelivered),
+        ("broker_dropped_total", "Messages that the broker says it dropped, for any client.", daemon.broker_dropped),
         ("assets_failing_training", "Assets whose last training failed.", sum(a.training_failed for a in assets)),
     ):
         yield name, meaning, [({}, value)]
     yield from _of_link("mqtt", "the broker", daemon.broker)
     if daemon.alert_broker:
         yield from _of_link("alert_broker", "the broker for alerts", daemon.alert_broker)
+    troubles = _by("reason", dict.fromkeys(daemon.troubles, 1), TROUBLES)
+    yield "trouble", "Whether an alert about the daemon itself is open.", troubles
     rejected = _by("reason", daemon.rejected, _REJECTIONS)
     yield "messages_rejected_total", "Messages that were malformed or past a limit.", rejected
     yield "trainings_total", "Trainings that have ended.", _by("outcome", daemon.trainings, _OUTCOMES)

@@ -28,6 +28,8 @@ function problemsOf(daemon) {
       `${sentence(broker.detail)}. Faults may go unnoticed, and the states below may be out of date.`,
     ],
     sink && !sink.connected && ["warning", `Alerts cannot reach ${sink.address}.`, `${sentence(sink.detail)}.`],
+    daemon.troubles.takeover && ["warning", "Another client takes the session.", `${daemon.troubles.takeover}.`],
+    daemon.troubles.dropped && ["warning", "The broker dropped messages.", `${daemon.troubles.dropped}.`],
     daemon.behind && [
       "info",
       "Messages arrive faster than they are handled.",
