@@ -81,7 +81,10 @@ class WebApp:
         return Response(body, mimetype=kind)
 
     def _metrics(self, request: Request) -> Response:
-        return Response(generate_latest(self._registry), mimetype="text/plain; version=0.0.4")
+        try:
+            return Response(generate_latest(self._registry), mimetype="text/plain; version=0.0.4")
+        except UserError as error:
+            raise ServiceUnavailable(str(error)) from None
 
     def _json(self, view: Callable[[DaemonView, api.Query], api.Json], request: Request) -> Response:
         query = {key: text for key, text in request.args.items(multi=True) if text}  # an empty field is no filter
