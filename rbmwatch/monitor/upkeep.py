@@ -60,10 +60,17 @@ class Upkeep:
         limit = self._fleet.settings.state.max_disk
         yield from self._retire()
         largest = yield from self._prune(math.inf)
-        quota = min(2 * self._quota, largest)
+        quota, before = min(2 * self._quota, largest), self._store.used()
         while self._store.used() > _THIN_TO * limit and quota > _LEAST_QUOTA:
             self._quota = quota = max(quota / 2, _LEAST_QUOTA)
             yield from self._prune(quota)
+        if (freed := before - self._store.used()) > 0:
+            log.warning(
+                "the store is near state.max_disk (%.0f MB), so %.1f MB of older readings were thinned out; "
+                "raise it, or shorten state.retention",
+                limit / 1e6,
+                freed / 1e6,
+            )
         if quota > self._quota:
             self._quota = quota
         while self._store.shrink(limit):

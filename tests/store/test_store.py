@@ -37,7 +37,7 @@ def test_readings_come_back_exactly_through_journal_chunks_and_pages(make_rig, m
     assert rig.rows()[101] == (100.5, 2.0**53 + 2, *[None] * 7, 1e-300)
 
 
-def test_the_disk_cap_thins_old_history_first_and_spares_small_assets(make_rig):
+def test_the_disk_cap_thins_old_history_first_and_spares_small_assets(make_rig, caplog):
     rig = make_rig(state={"max_disk": 3 * 10**6})
     pour(rig, 2000, asset="small")
     times = pour(rig, 150_000)
@@ -47,6 +47,7 @@ def test_the_disk_cap_thins_old_history_first_and_spares_small_assets(make_rig):
     older, newer = (kept < times[75_000]).sum(), (kept >= times[75_000]).sum()
     assert 0 < older < newer / 2
     assert len(rig.history("small").times) == 2000
+    assert "near state.max_disk (3 MB)" in caplog.text
 
 
 def test_retention_counts_back_from_the_newest_reading_and_a_stray_time_costs_nothing(make_rig):
