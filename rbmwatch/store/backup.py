@@ -1,0 +1,86 @@
+"""Copying a store while it is in use, and telling a copy from its original."""
+
+import hashlib
+import os
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from rbmwatch.errors import UserError
+from rbmwatch.store.database import FILE, ownership
+
+CLIENT_ID, HOME = "client_id", "home"  # keys of the table `meta`
+_NOWHERE = "backup"  # the home of a backup that no daemon has used
+_MACHINE_ID = Path("/etc/machine-id")
+
+
+def home_of(folder: Path) -> str:
+    """Differs for a copy of the file, and on another machine. It outlasts a restart, a rename and a new container,
+    which a path, a device number or a host name would not."""
+    machine = b""
+    with suppress(OSError):
+        machine = _MACHINE_ID.read_bytes().strip()
+    return hashlib.sha256(b"rbmwatch %d %s" % ((folder / FILE).stat().st_ino, machine)).hexdigest()[:16]
+
+
+def back_up(folder: Path, target: Path) -> None:
+    """Write the store as it is at one moment. An earlier backup in `target` stays until the new one is whole."""
+    try:
+        target.mkdir(0o700, parents=True, exist_ok=True)
+        with ownership(target) as owned:
+            if not owned or not _replaceable(target / FILE):
+                raise UserError(f"{target} holds a store that is not an unused backup; choose another folder")
+            _replace(folder / FILE, target / FILE)
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"cannot write the backup to {target}: {cause}; check the free space and the owner") from None
+
+
+def _replaceable(path: Path) -> bool:
+    if not path.exists():
+        return True
+    with suppress(sqlite3.DatabaseError), closing(_reading(path)) as database:
+        return database.execute("SELECT value FROM meta WHERE key = ?", (HOME,)).fetchall() == [(_NOWHERE,)]
+    return False
+
+
+def _replace(original: Path, path: Path) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        _remove(partial, "", "-journal", "-wal", "-shm")
+        partial.touch(0o600)
+        _copy(original, partial)
+        _flush(partial)
+        _remove(path, "-wal", "-shm")  # SQLite would apply the old file's log to the new one
+        partial.replace(path)
+        _flush(path.parent)
+    finally:
+        _remove(partial, "", "-journal", "-wal", "-shm")
+
+
+def _copy(original: Path, path: Path) -> None:
+    with closing(_reading(original)) as source, closing(sqlite3.connect(path, isolation_level=None)) as copy:
+        # In one step, which reads one snapshot. In several, each write of the daemon would start it again.
+        source.backup(copy, pages=-1)
+        if (verdict := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+        copy.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (HOME, _NOWHERE))
+        copy.execute("DELETE FROM commands")  # they were put to the original
+        copy.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # closing would do this too, but keep quiet if it failed
+
+
+def _reading(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=10)
+
+
+def _remove(path: Path, *endings: str) -> None:
+    for ending in endings:
+        path.with_name(path.name + ending).unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
