@@ -7,25 +7,26 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
 
 from rbmwatch.config.load import state_folder
 from rbmwatch.config.settings import Settings
 from rbmwatch.daemon import logs
-from rbmwatch.daemon.daemon import Daemon
-from rbmwatch.daemon.source import LiveView
+from rbmwatch.daemon.starting import Starting
 from rbmwatch.daemon.systemd import Supervisor
-from rbmwatch.engine.engine import Engine
 from rbmwatch.errors import UserError
 from rbmwatch.events import Liveness, Samples
-from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.store import Store, damaged, ownership
 from rbmwatch.web.server import serving
+
+if TYPE_CHECKING:
+    from rbmwatch.daemon.daemon import Daemon
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def started(load: Callable[[], Settings]) -> Iterator[tuple[Daemon, str]]:
+def started(load: Callable[[], Settings]) -> Iterator[tuple["Daemon", str]]:
     """A daemon that is ready to `run`, and the address of its status page."""
     settings = load()
     folder, supervisor = state_folder(settings), Supervisor()
@@ -45,11 +46,11 @@ def started(load: Callable[[], Settings]) -> Iterator[tuple[Daemon, str]]:
     with ExitStack() as stack:
         if not stack.enter_context(ownership(folder, wait=0.3)):
             raise UserError(f"another rbmwatch is using {folder}; stop it, or give this one its own --state-dir")
+        view: Any = Starting(settings)
+        url = stack.enter_context(serving(settings.http, view))
         store = stack.enter_context(Store(folder, create=True, check=True))
         try:
-            _rehearse()
-            daemon = Daemon(Monitor(settings, store, time.time()), load, supervisor)
-            url = stack.enter_context(serving(settings.http, LiveView(daemon)))
+            daemon, view.live = _build(settings, store, load, supervisor)
             gc.freeze()  # a full collection over Numba's objects would stall the loop
             log.info("watching %s; state in %s; status page at %s", ", ".join(settings.mqtt.topics), folder, url)
             supervisor.tell("READY=1")
@@ -58,8 +59,23 @@ def started(load: Callable[[], Settings]) -> Iterator[tuple[Daemon, str]]:
             raise damaged(folder, error) from None
 
 
+def _build(
+    settings: Settings, store: Store, load: Callable[[], Settings], supervisor: Supervisor
+) -> tuple["Daemon", object]:
+    """The daemon, and the web server's view of it. Numba is imported only here, when probes are already answered."""
+    from rbmwatch.daemon.daemon import Daemon
+    from rbmwatch.daemon.source import LiveView
+    from rbmwatch.monitor.monitor import Monitor
+
+    _rehearse()
+    daemon = Daemon(Monitor(settings, store, time.time()), load, supervisor)
+    return daemon, LiveView(daemon)
+
+
 def _rehearse() -> None:
     """Compile or load the kernels now, rather than while the broker waits."""
+    from rbmwatch.engine.engine import Engine
+
     engine = Engine(Settings())
     engine.intake.add(Samples("asset", None, ("a", "b"), (0.0, 0.0)), time.time())
     engine.liveness(Liveness("asset", True))
