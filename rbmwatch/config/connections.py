@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from pydantic import AfterValidator, Field, FilePath, SecretStr, field_validator, model_validator
 
 from rbmwatch.clock import WEEK
-from rbmwatch.config.decoding import subscription
+from rbmwatch.config.decoding import Texts, subscription
 from rbmwatch.config.section import Duration, Section
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
@@ -55,7 +55,9 @@ class Login(Section):
 class BrokerSettings(Login):
     broker: BrokerUrl = SecretStr("mqtt://localhost")
     fallbacks: tuple[BrokerUrl, ...] = ()
+    client_id: str | None = Field(None, pattern=r"^[^\p{C}]+$", max_length=256)
     ca_file: FilePath | None = None
+    alpn: Texts = ()
     protocol: Literal["auto", "5", "3.1.1"] = "auto"
     keepalive: Duration = Field(15.0, ge=1, le=65535)
 
@@ -64,10 +66,20 @@ class BrokerSettings(Login):
     def _as_text(cls, protocol: object) -> str:
         return str(protocol)
 
+    @field_validator("alpn")
+    @classmethod
+    def _protocol_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(name.isascii() and 0 < len(name) < 256 for name in names):
+            raise ValueError("a protocol name has 1 to 255 ASCII characters, as in x-amzn-mqtt-ca")
+        return names
+
     @model_validator(mode="after")
     def _tls_needs_its_scheme(self) -> Self:
-        if (self.ca_file or self.cert_file) and any(node.url.scheme in ("mqtt", "ws") for node in self.nodes()):
-            raise ValueError("certificates are set but a broker URL is unencrypted; use mqtts:// or wss://")
+        if any(node.url.scheme in ("mqtt", "ws") for node in self.nodes()):
+            if self.ca_file or self.cert_file:
+                raise ValueError("certificates are set but a broker URL is unencrypted; use mqtts:// or wss://")
+            if self.alpn:
+                raise ValueError("alpn is set but a broker URL is unencrypted; use mqtts:// or wss://")
         return self
 
     def nodes(self) -> list[Self]:

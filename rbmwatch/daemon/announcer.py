@@ -1,118 +1,155 @@
 """Publishing alerts and states, no faster than the broker takes them."""
 
 import logging
+import math
 import time
 from collections import deque
 from functools import partial
-from itertools import islice
-from urllib.parse import quote
+from itertools import takewhile
+
+from msgspec import json
 
 from rbmwatch.daemon import home_assistant
 from rbmwatch.events import Publish
 from rbmwatch.monitor.monitor import Monitor
-from rbmwatch.mqtt.link import Done, Link
+from rbmwatch.mqtt import Link
+from rbmwatch.mqtt.names import asset_topic
 from rbmwatch.records import Delivery
 
 log = logging.getLogger(__name__)
 
-_RISKY = " .*>"
-_RETRY = 15.0
+_ALERT_RETRY, _STATE_RETRY = 15.0, 300.0
 _SCORE_PERIOD = 30.0
-
-
-def topic_name(asset: str, strict: bool = False) -> str:
-    """Percent-encodes what a topic cannot hold.
-
-    >>> topic_name("hall 2/pump #1")
-    'hall 2/pump %231'
-    """
-    barred = "+#%" + ("/" if asset.count("/") > 100 else "") + (_RISKY if strict else "")
-    return "".join(
-        ("%2E" if letter == "." else quote(letter, "", errors="replace"))
-        if letter in barred or not letter.isprintable()
-        else letter
-        for letter in asset
-    )
+_DISCOVERY_TIME = 2.0  # for Home Assistant to subscribe to the topics of the entities that it has just found
 
 
 class Announcer:
+    """Owns what has been said on the present connection, and what is yet to be."""
+
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self._outbox = monitor, monitor.outbox
-        self._link: Link | None = None
-        self._connection = self._sent = 0
-        # Some brokers, such as NATS, hang up on a space or a dot in a topic. One such name must not block the rest.
-        self._risky = self._hang_ups = 0
-        self._retry = self._scores_at = 0.0
-        self._denied = False
-        self._queue: deque[tuple[Publish, Done | None]] = deque()
+        self._connection: tuple[Link, int] | None = None
+        self._due: deque[Delivery] = deque()
+        self._seen = 0  # the last delivery that was made due
+        self._held: set[str] = set()  # assets with a denied alert, behind which their later ones wait
+        self._refused: set[str] = set()  # assets whose state was denied
+        self._scores: deque[Publish] = deque()
         self._introduced: set[str] = set()
+        self._alerts_at = self._states_at = math.inf
+        self._scores_at = 0.0
+        self._denied = False
 
     def restart(self) -> None:
-        """Say everything again, as the broker may have lost it."""
-        self._sent, self._retry, self._scores_at, self._introduced = 0, 0.0, 0.0, set()
-        self._queue.clear()
-        states = self._monitor.states
-        states.update(dict.fromkeys(self._monitor.departed))
-        states.update({name: asset.state for name, asset in self._monitor.fleet.assets.items() if asset.state})
+        """Say everything again, as the broker or its subscribers may have lost it."""
+        self._alerts_at = self._scores_at = 0.0
+        self._introduced.clear()
+        self._monitor.states.update(dict.fromkeys(self._monitor.departed))
+        self._repeat_states()
 
     def pump(self, link: Link) -> None:
         if not link.connected:
             return
-        if link is not self._link:
-            self._link, self._connection, self._risky, self._hang_ups = link, 0, 0, 0
-        if link.connections != self._connection:
-            self._connection, self._hang_ups, self._risky = link.connections, self._hang_ups + bool(self._risky), 0
+        if (link, link.connections) != self._connection:
+            self._connection = link, link.connections
+            self._scores.clear()
+            self._rewind()
             self.restart()
-        waiting, states, settings = self._outbox.routes["mqtt"], self._monitor.states, self._monitor.fleet.settings
-        if link.idle and not (waiting or states or self._queue):
-            if settings.alerts.home_assistant and time.monotonic() >= self._scores_at:
-                self._scores_at = time.monotonic() + _SCORE_PERIOD
-                self._queue.extend((message, None) for message in home_assistant.scores(self._monitor.fleet))
-            return
-        strict = self._hang_ups >= 3
-        if waiting and time.monotonic() >= self._retry:
-            for delivery in [item for item in islice(waiting, 200) if item.id > self._sent][: link.room]:
-                topic = f"{settings.mqtt.prefix}/alerts/{topic_name(delivery.asset, strict)}"
-                self._publish(link, Publish(topic, delivery.payload), partial(self._delivered, delivery))
-                self._sent = delivery.id
-        while link.room > 0 and (self._queue or states):
-            if self._queue:
-                self._publish(link, *self._queue.popleft())
+        if link.overheard:
+            self._welcome_home_assistant(link)
+        self._send_alerts(link)
+        states = self._monitor.states
+        while link.room > 0 and (states or self._scores):
+            if states:
+                self._send_state(link, next(iter(states)))
             else:
-                self._state(next(iter(states)), strict)
+                link.publish(self._scores.popleft(), kind="scores")
+        if link.idle:
+            self._plan(link)
 
-    def _state(self, asset: str, strict: bool) -> None:
-        state, settings = self._monitor.states.pop(asset), self._monitor.fleet.settings
-        self._monitor.unannounced.discard(asset)
-        name = topic_name(asset, strict)
-        if settings.alerts.home_assistant and (state is None or asset not in self._introduced):
-            self._queue.extend(
-                (one, None) for one in home_assistant.discovery(asset, name, settings, remove=state is None)
-            )
-            self._introduced.add(asset)
-        if state is None:
-            self._introduced.discard(asset)
-        message = Publish(f"{settings.mqtt.prefix}/state/{name}", (state or "").encode(), retain=True)
-        self._queue.append(
-            (message, (lambda _: self._monitor.cleared(asset)) if asset in self._monitor.departed else None)
-        )
+    def _plan(self, link: Link) -> None:
+        """With nothing in flight, nothing is sent twice by starting it again."""
+        now, fleet = time.monotonic(), self._monitor.fleet
+        if now >= self._alerts_at:
+            self._rewind()
+        if now >= self._states_at:
+            self._states_at = math.inf
+            self._introduced -= self._refused
+            self._repeat_states(self._refused)
+            self._refused.clear()
+            link.publish_status()
+        if fleet.settings.alerts.home_assistant and now >= self._scores_at:
+            self._scores_at = now + _SCORE_PERIOD
+            if not link.retains:  # Home Assistant hears only what is said after it has subscribed
+                link.publish_status()
+                self._repeat_states()
+            self._scores.extend(home_assistant.scores(fleet))
 
-    def _publish(self, link: Link, message: Publish, done: Done | None) -> None:
-        risky = any(letter in message.topic for letter in _RISKY)
-        self._risky += risky
-        link.publish(message, partial(self._answered, done, risky))
+    def _welcome_home_assistant(self, link: Link) -> None:
+        """Some brokers give it no retained discovery messages when it starts, so they are sent again."""
+        birth = link.overheard.pop(home_assistant.birth_topic(self._monitor.fleet.settings), None)
+        if birth and birth.payload == b"online" and not birth.retain:
+            self.restart()
+            self._scores_at = time.monotonic() + _DISCOVERY_TIME
 
-    def _answered(self, done: Done | None, risky: bool, taken: bool) -> None:
-        if risky:
-            self._risky, self._hang_ups = self._risky - 1, 0
-        if done:
-            done(taken)
+    def _repeat_states(self, only: set[str] | None = None) -> None:
+        for name, asset in self._monitor.fleet.assets.items():
+            if asset.state and (only is None or name in only):
+                self._monitor.states[name] = asset.state
+
+    def _rewind(self) -> None:
+        self._seen, self._alerts_at = 0, math.inf
+        self._due.clear()
+        self._held.clear()
+
+    def _send_alerts(self, link: Link) -> None:
+        waiting = self._outbox.routes["mqtt"]
+        if not self._due and waiting and waiting[-1].id > self._seen:
+            self._due.extendleft(takewhile(lambda delivery: delivery.id > self._seen, reversed(waiting)))
+            self._seen = waiting[-1].id
+        while self._due and link.room > 0:
+            delivery = self._due.popleft()
+            if delivery.asset not in self._held:
+                topic, payload = self._topic(link, "alerts", delivery.asset), delivery.payload
+                if not link.terms.fits(topic, payload):
+                    payload = _shortened(payload)
+                link.publish(Publish(topic, payload), partial(self._delivered, delivery), kind="alerts")
 
     def _delivered(self, delivery: Delivery, taken: bool) -> None:
         if taken:
             self._outbox.finish(delivery)
-        else:
-            if not self._denied:
-                log.error("the broker denied an alert, which waits in the outbox; let this user publish alerts")
-            self._sent, self._retry = 0, time.monotonic() + _RETRY
-        self._denied = not taken
+            self._denied &= bool(self._outbox.routes["mqtt"])
+            return
+        if not self._denied:
+            log.error("the broker denied an alert, which waits in the outbox; let this user publish alerts")
+        self._denied = True
+        self._held.add(delivery.asset)
+        self._alerts_at = min(self._alerts_at, time.monotonic() + _ALERT_RETRY)
+
+    def _send_state(self, link: Link, asset: str) -> None:
+        state, settings = self._monitor.states.pop(asset), self._monitor.fleet.settings
+        self._monitor.unannounced.discard(asset)
+        topic = self._topic(link, "state", asset)
+        if settings.alerts.home_assistant and (state is None or asset not in self._introduced):
+            for message in home_assistant.discovery(asset, topic, settings, remove=state is None):
+                link.publish(message, partial(self._stated, asset, False), kind="discovery messages")
+            self._introduced.add(asset)
+        if state is None:
+            self._introduced.discard(asset)
+        message = Publish(topic, (state or "").encode(), retain=True)
+        link.publish(message, partial(self._stated, asset, asset in self._monitor.departed), kind="states")
+
+    def _stated(self, asset: str, departed: bool, taken: bool) -> None:
+        if departed:
+            self._monitor.cleared(asset)
+        if not taken:
+            self._refused.add(asset)
+            self._states_at = min(self._states_at, time.monotonic() + _STATE_RETRY)
+
+    def _topic(self, link: Link, branch: str, asset: str) -> str:
+        return asset_topic(f"{self._monitor.fleet.settings.mqtt.prefix}/{branch}", asset, link.refusals.avoided)
+
+
+def _shortened(payload: bytes) -> bytes:
+    """The alert with only the sensor that it blames most."""
+    alert = json.decode(payload)
+    return json.encode(alert | {"sensors": alert["sensors"][:1]})

@@ -1,85 +1,121 @@
 """The daemon's connections: the broker that it listens to, and the one that it tells, which is usually the same."""
 
+import logging
 import time
 from functools import partial
 
 from msgspec import json
-from msgspec.structs import replace
 
 from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.config.settings import Settings
-from rbmwatch.events import Alert, new_alert_id
+from rbmwatch.daemon import drops, home_assistant
+from rbmwatch.daemon.identity import Identity
+from rbmwatch.daemon.troubles import Troubles
 from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.mqtt import Link, Session
-from rbmwatch.mqtt.connect import check_certificates, new_client_id
+from rbmwatch.mqtt.connect import check_certificates
+
+log = logging.getLogger(__name__)
 
 
 class Brokers:
+    """Owns the links, and turns what is wrong with them into alerts."""
+
     def __init__(self, monitor: Monitor) -> None:
-        self._monitor, store = monitor, monitor.store
-        settings = monitor.fleet.settings
+        self._monitor, settings = monitor, monitor.fleet.settings
         check_certificates(settings.mqtt, settings.alerts.mqtt)
-        self._client_id = store.get("client_id") or new_client_id()
-        self._stored_filters = set(json.decode(store.get("filters", "[]")))
-        self._outage: Alert | None = json.decode(store.get("outage", "null"), type=Alert | None)
-        self._heard = time.monotonic()
+        self.troubles, self.drops = Troubles(monitor), drops.Drops(monitor)
+        self._identity = Identity(monitor)
+        self._stored_filters = set(json.decode(monitor.store.get("filters", "[]")))
+        self._heard = self._contested = self._dropped = time.monotonic()
         self._open(settings)
-        self.source.unwanted = set(self._stored_filters)
-        if not store.get("client_id"):
-            monitor.later(partial(store.put, "client_id", self._client_id))
         self._remember_filters()
         monitor.commit()
 
     def reconfigure(self, settings: Settings) -> None:
-        if self._identity(settings) == self._identity(self._monitor.fleet.settings):
-            self.source.resubscribe(settings.mqtt.filters, settings.mqtt.qos)
+        if _connection_keys(settings) == _connection_keys(self._monitor.fleet.settings):
+            listening, telling = _extras(settings)
+            self.source.resubscribe(settings.mqtt.filters, settings.mqtt.qos, listening)
+            if self.sink is not self.source:
+                self.sink.resubscribe((), 0, telling)
         else:
-            self.close()
-            self._open(settings)
-            self.source.unwanted, self.source.tried = set(self._stored_filters), True
+            self._reopen(settings)
         self._remember_filters()
 
     def tick(self) -> None:
-        """A long outage is one alert, which the webhook or a second broker can carry."""
+        """Each trouble is one alert, which the webhook or a second broker can carry."""
         self._remember_filters()
-        source, settings, now = self.source, self._monitor.fleet.settings, time.time()
-        if source.subscribed and not source.problem:
-            self._heard = time.monotonic()
-            if self._outage:
-                self._announce(replace(self._outage, end=max(now, self._outage.start)))
-        elif not self._outage and time.monotonic() - self._heard > settings.alerts.stale_after:
-            name = "-".join(filter(None, ["rbmwatch", settings.mqtt.instance]))
-            summary = f"rbmwatch cannot hear {source.settings.address}: {source.detail}"
-            self._announce(Alert(new_alert_id(), name, "stale", "warning", now, summary))
+        settings, now = self._monitor.fleet.settings, time.monotonic()
+        self._check_hearing(now, settings)
+        self._check_takeovers(now, settings)
+        if loss := self.drops.check(self.source):
+            self._dropped = now
+            self.troubles.begin("dropped", loss)
+        elif now - self._dropped > settings.alerts.stale_after:
+            self.troubles.end("dropped")
 
     def close(self) -> None:
         for link in self.links:
             link.close()
 
+    def _check_hearing(self, now: float, settings: Settings) -> None:
+        source = self.source
+        if source.subscribed and not source.problem:
+            self._heard = now
+            self.troubles.end("outage")
+        elif now - self._heard > settings.alerts.stale_after:
+            self.troubles.begin("outage", f"rbmwatch cannot hear {source.settings.address}: {source.detail}")
+
+    def _check_takeovers(self, now: float, settings: Settings) -> None:
+        link = max(self.links, key=lambda link: link.takeovers.last)
+        takeovers, client_id = link.takeovers, link.session.client_id
+        if takeovers.last <= self._contested:
+            if now - self._contested > settings.alerts.stale_after:
+                self.troubles.end("takeover")
+            return
+        self._contested = now
+        self.troubles.begin("takeover", f"{link.settings.address}: {takeovers.describe(client_id)}")
+        # A clone of a whole machine cannot be told from the original until they meet. The later one gives way, but
+        # never on a guess: to leave a session is to lose what waits in it.
+        if takeovers.certain and takeovers.newcomer and client_id == self._identity.client_id:
+            log.warning("the client id %s was in use already, so this daemon starts a session of its own", client_id)
+            self._identity.renew()
+            self._reopen(settings)
+
     def _open(self, settings: Settings) -> None:
         mqtt, separate = settings.mqtt, settings.alerts.mqtt
-        session = Session(self._client_id, mqtt.session_expiry, None if separate else mqtt.status_topic)
-        self.source = self.sink = Link(mqtt, session, mqtt.filters, mqtt.qos)
+        client_id = mqtt.client_id or self._identity.client_id
+        listening, telling = _extras(settings)
+        session = Session(client_id, mqtt.session_expiry, None if separate else mqtt.status_topic)
+        self.source = self.sink = Link(mqtt, session, mqtt.filters, mqtt.qos, listening)
+        self.source.subscriptions.unwanted = set(self._stored_filters)
         self.links = [self.source]
         if separate:
-            self.sink = Link(separate, Session(self._client_id + "a", 0, mqtt.status_topic, "alerts-mqtt-password"))
+            session = Session(separate.client_id or client_id + "a", 0, mqtt.status_topic, "alerts-mqtt-password")
+            self.sink = Link(separate, session, extras=telling)
             self.links.append(self.sink)
 
-    @staticmethod
-    def _identity(settings: Settings) -> tuple[object, ...]:
-        """What cannot change without connecting again."""
-        mqtt = settings.mqtt
-        own = [getattr(mqtt, key) for key in BrokerSettings.model_fields]
-        return own, mqtt.session_expiry, mqtt.status_topic, settings.alerts.mqtt
+    def _reopen(self, settings: Settings) -> None:
+        self.close()
+        self._open(settings)
+        self.source.tried = True
 
     def _remember_filters(self) -> None:
         """The broker's session outlives this process, so the next one must know what to unsubscribe."""
-        filters = self.source.unwanted | set(self.source.filters)
+        filters = self.source.subscriptions.held
         if filters != self._stored_filters:
             self._stored_filters = filters
             self._monitor.later(partial(self._monitor.store.put, "filters", json.encode(sorted(filters))))
 
-    def _announce(self, alert: Alert) -> None:
-        self._outage = alert if alert.end is None else None
-        self._monitor.publish(alert)
-        self._monitor.later(partial(self._monitor.store.put, "outage", json.encode(self._outage)))
+
+def _connection_keys(settings: Settings) -> tuple[object, ...]:
+    """What cannot change without connecting again."""
+    mqtt = settings.mqtt
+    own = [getattr(mqtt, key) for key in BrokerSettings.model_fields]
+    return own, mqtt.session_expiry, mqtt.status_topic, settings.alerts.mqtt
+
+
+def _extras(settings: Settings) -> tuple[list[str], list[str]]:
+    """The topics to overhear on the broker that is listened to, and on a separate one for alerts."""
+    birth = [home_assistant.birth_topic(settings)] if settings.alerts.home_assistant else []
+    return ([drops.TOPIC], birth) if settings.alerts.mqtt else ([drops.TOPIC, *birth], [])

@@ -84,6 +84,8 @@ class Daemon:
             unstored=monitor.unstored,
             reload_problem=self._reload_problem or None,
             behind=self._turned - self._caught_up > _BEHIND,
+            broker_dropped=self.brokers.drops.total,
+            troubles={cause: alert.summary for cause, alert in self.brokers.troubles.open.copy().items()},
         )
 
     def _turn(self) -> tuple[float, float]:

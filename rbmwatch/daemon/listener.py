@@ -3,6 +3,7 @@
 import time
 
 from rbmwatch.config.settings import Settings
+from rbmwatch.daemon.home_assistant import Echoes
 from rbmwatch.daemon.tally import Tally
 from rbmwatch.decode import Decoder
 from rbmwatch.engine.fleet import Refused
@@ -17,12 +18,14 @@ _LULL = 0.1
 _GATHER, _LONG_GATHER = 0.005, 0.015
 _LARGE_BATCH = 40  # more than brokers allow in flight by default, and 8,000 a second at the short wait
 _SMALL_BATCH = 10  # half of the 20 messages that a broker commonly allows in flight
+_ECHO = (Ignored("own_output", "Home Assistant repeats one of rbmwatch's own entities"),)
 
 
 class Listener:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self._engine = monitor, monitor.engine
         self.tally, self.received = Tally(), 0
+        self._echoes = Echoes(monitor.fleet)
         self._connection: tuple[Link, int] | None = None
         self._backlog_until = self._flowing_until = 0.0
         self._last_size = self._gone = 0
@@ -48,7 +51,8 @@ class Listener:
         for message in messages:
             now, topic = clock(), message.topic
             try:
-                for event in decode(topic, message.payload, now):
+                echo = "sensor/" in topic and self._echoes.match(topic)
+                for event in _ECHO if echo else decode(topic, message.payload, now):
                     if type(event) is Samples:
                         try:
                             add(event, now, message.retain)
@@ -63,7 +67,7 @@ class Listener:
                     elif type(event) is Liveness and not (event.online and message.retain):
                         engine.liveness(event, backlog)
                     elif type(event) is Publish and link.room > 0:
-                        link.publish(event, qos=0)
+                        link.publish(event, qos=0, kind="commands")
             except Exception as error:  # a message that stopped the loop would be redelivered, and stop it again
                 self.tally.add(topic, Ignored("error", f"it could not be handled: {error!r}"[:300], rejected=True))
         engine.flush(backlog)

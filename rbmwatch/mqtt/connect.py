@@ -1,4 +1,4 @@
-"""Opening one connection, and saying in words why that failed."""
+"""Opening one connection."""
 
 import secrets
 import socket
@@ -9,15 +9,14 @@ from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
-from paho.mqtt.reasoncodes import ReasonCode
 
 from rbmwatch import limits
 from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.errors import ConfigError
+from rbmwatch.mqtt.terms import IN_FLIGHT, Offer
 
 # What the broker may send without an acknowledgement. It is what carries readings over a stall.
 RECEIVE_MAXIMUM = 30_000
-IN_FLIGHT = 100
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,12 @@ def tls_context(settings: BrokerSettings) -> ssl.SSLContext | None:
         raise ConfigError(
             f"ca_file, cert_file or key_file of {settings.address} is not unencrypted PEM: {error}"
         ) from None
+    if settings.ca_file:
+        # From 3.13 Python refuses the many private authorities that lack an extension which RFC 5280 asks for.
+        # One that the user has named is trusted alike on every Python. Chain, dates and host name are still verified.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if settings.alpn:
+        context.set_alpn_protocols(settings.alpn)
     return context
 
 
@@ -52,9 +57,10 @@ def check_certificates(*brokers: BrokerSettings | None) -> None:
         tls_context(broker)
 
 
-def dial(settings: BrokerSettings, session: Session, version5: bool) -> Client:
+def dial(settings: BrokerSettings, session: Session, offer: Offer) -> Client:
     """Blocks until the socket is open. The request to connect is left for the caller's loop to send."""
-    websocket = settings.url.scheme in ("ws", "wss")
+    url, version5 = settings.url, offer.version5
+    websocket = url.scheme in ("ws", "wss")
     client = Client(
         CallbackAPIVersion.VERSION2,
         session.client_id,
@@ -67,15 +73,15 @@ def dial(settings: BrokerSettings, session: Session, version5: bool) -> Client:
     client.max_inflight_messages = IN_FLIGHT
     client.on_socket_register_write = lambda *_: None  # having one makes paho queue its writes for `loop_write`
     if websocket:
-        client.ws_set_options(settings.url.path or "/mqtt")
+        client.ws_set_options((url.path or "/mqtt") + (f"?{url.query}" if url.query else ""))
     if context := tls_context(settings):
         client.tls_set_context(context)
     username, password = settings.credentials(session.credential)
     if username is not None:
         client.username_pw_set(username, password)
-    if session.status_topic:
-        client.will_set(session.status_topic, b"offline", 1, retain=True)
-    host, keepalive = settings.url.hostname or "", int(settings.keepalive)
+    if session.status_topic and offer.will:
+        client.will_set(session.status_topic, b"offline", offer.will.qos, offer.will.retain)
+    host, keepalive = url.hostname or "", int(settings.keepalive)
     if version5:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = int(session.expiry)
@@ -99,21 +105,3 @@ def write_together(client: Client) -> None:
     stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
     if not client.loop_write() and client.socket():
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
-
-
-def explain(error: BaseException) -> tuple[str, str]:
-    """A problem and a sentence."""
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return (
-            "certificate",
-            f"its certificate is not trusted ({error.verify_message}); check the host name and ca_file",
-        )
-    if isinstance(error, ssl.SSLError | ConfigError):
-        return "certificate", f"TLS failed ({error}); check the port, and whether it needs a client certificate"
-    return "unreachable", f"it cannot be reached ({getattr(error, 'strerror', None) or error})"
-
-
-def explain_refusal(reason: ReasonCode) -> tuple[str, str]:
-    if reason in ("Bad user name or password", "Not authorized", "Bad authentication method"):
-        return "credentials", f"it refused the user name or password ({reason})"
-    return "refused", f"it refused the connection ({reason})"

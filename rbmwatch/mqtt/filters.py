@@ -11,7 +11,10 @@ def unshared(wanted: str) -> str:
 
 def overlap(one: str, other: str) -> bool:
     """Whether some topic matches both filters."""
-    for a, b in zip_longest(unshared(one).split("/"), unshared(other).split("/")):
+    one, other = unshared(one), unshared(other)
+    if one.startswith("$") != other.startswith("$"):  # no wildcard matches a leading $
+        return False
+    for a, b in zip_longest(one.split("/"), other.split("/")):
         if "#" in (a, b):
             return True
         if a is None or b is None or (a != b and "+" not in (a, b)):

@@ -1,73 +1,77 @@
 """A connection that looks after itself, inside the caller's loop."""
 
 import logging
-import random
 import select
 import socket
 import time
-import zlib
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import cycle
 from typing import Any
 
-from msgspec import Struct
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, topic_matches_sub
-from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.client import Client, ConnectFlags, DisconnectFlags, MQTTMessage
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from rbmwatch.background import in_background
 from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.events import Publish
-from rbmwatch.mqtt.connect import IN_FLIGHT, Session, dial, explain, explain_refusal, write_together
-from rbmwatch.mqtt.filters import overlap, unshared
+from rbmwatch.mqtt.connect import Session, write_together
+from rbmwatch.mqtt.dialler import Dialler
+from rbmwatch.mqtt.explain import explain, explain_hang_up, explain_refusal, shortcomings, stated
+from rbmwatch.mqtt.filters import overlap
+from rbmwatch.mqtt.ledger import SUBSCRIPTION, Done, Entry, Ledger, Request
+from rbmwatch.mqtt.message import Message
+from rbmwatch.mqtt.publisher import Letter, Publisher
+from rbmwatch.mqtt.refusals import REMEDIES
+from rbmwatch.mqtt.repeats import Copies, Redeliveries
+from rbmwatch.mqtt.subscriptions import Subscriptions
+from rbmwatch.mqtt.takeover import Takeovers
+from rbmwatch.mqtt.terms import IN_FLIGHT, Terms, agreed
 from rbmwatch.views import LinkStatus
 
 log = logging.getLogger(__name__)
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.25, 15.0
-_UNANSWERED, _DENIED = 1.0, 5.0  # seconds before a subscription is asked for again
 _STEADY = 10.0  # a connection that lasted this long starts the waits afresh
 _MOST_MESSAGES, _MOST_BYTES = 2000, 4_000_000  # in one batch
-
-Done = Callable[[bool], None]
-
-
-class Message(Struct, gc=False):
-    """All that is needed of paho's message, which is too heavy to keep a batch of."""
-
-    topic: str  # empty if it is only to be acknowledged
-    payload: bytes
-    retain: bool
-    qos: int
-    mid: int
+_TIMEOUT, _TAKEOVER = "Keep alive timeout", "Session taken over"
+# Reasons for ending a connection that no request can have caused.
+_BLAMELESS = (
+    *(_TIMEOUT, "Server busy", "Server shutting down", "Administrative action"),
+    *("Use another server", "Server moved", "Maximum connect time"),
+)
+# Reasons for refusing a connection that its will may have caused.
+_ABOUT_THE_WILL = ("Retain not supported", "QoS not supported", "Not authorized", "Topic name invalid")
 
 
 class Link:
-    """Each attempt has a new paho client, so that nothing queued or unacknowledged leaks from one to the next."""
+    """Owns the connection. Each attempt has a new paho client, so that nothing queued or unacknowledged leaks from
+    one to the next."""
 
-    def __init__(self, settings: BrokerSettings, session: Session, filters: Iterable[str] = (), qos: int = 1) -> None:
-        self._nodes = cycle(settings.nodes())
-        self.settings, self.session, self.qos = next(self._nodes), session, qos
-        self.failures = 0  # in a row
-        self.filters = list(filters)
-        self.unwanted: set[str] = set()  # filters that the broker's session may still hold
-        self.connected = self.tried = self.resumed = self.subscribed = False
+    def __init__(
+        self,
+        settings: BrokerSettings,
+        session: Session,
+        filters: Iterable[str] = (),
+        qos: int = 1,
+        extras: Iterable[str] = (),
+    ) -> None:
+        self._dialler, self._ledger = Dialler(settings, session), Ledger()
+        self._publisher = Publisher(self._ledger)
+        self._copies, self._redeliveries = Copies(), Redeliveries()
+        self.subscriptions = Subscriptions(self._ledger, filters, qos, extras)
+        self.refusals, self.takeovers = self._publisher.refusals, Takeovers()
+        self.settings, self.session = self._dialler.settings, session
+        self.terms = Terms()
+        self.overheard: dict[str, Message] = {}  # the latest on each of the extra topics, for whoever takes it
+        self.connected = self.tried = self.resumed = self.subscribed = self.version5 = False
         self.behind = False  # the last batch was full, so more is waiting
-        self.connections = 0
-        self.version5 = settings.protocol != "3.1.1"
+        self.connections = self.received = 0
         self.problem: str | None = None
         self.detail = "connecting"
         self._client: Client | None = None
-        self._dialling: Future[Client] | None = None
         self._inbox: list[Message] = []
-        self._awaited: dict[int, tuple[Done | None, float]] = {}  # with the time of sending
-        self._requests: dict[int | None, str] = {}
-        self._identifiers: dict[int, str] = {}
-        self._can_identify = self._proven = self._downgrading = self._granted = self._denied = False
-        self._wait, self._next_attempt, self._since, self._asked = _FIRST_WAIT, 0.0, 0.0, 0.0
+        self._since = 0.0
+        self._ending: tuple[ReasonCode | None, str] = (None, "")  # why, and in the broker's words if it gave any
+        self._warned: set[str] = set()
 
     def status(self) -> LinkStatus:
         return LinkStatus(self.settings.address, self.connected, self.problem, self.detail)
@@ -75,15 +79,25 @@ class Link:
     @property
     def room(self) -> int:
         """How many more messages may be published now."""
-        return IN_FLIGHT - len(self._awaited) if self.connected else 0
+        return IN_FLIGHT - len(self._publisher.queue) if self.connected else 0
 
     @property
     def hearing(self) -> bool:
-        return self.subscribed and self._granted
+        return self.subscribed and bool(self.subscriptions.granted)
 
     @property
     def idle(self) -> bool:
-        return not self._awaited
+        """Whether every message has had its answer."""
+        pending = self._ledger.pending.values()
+        return not self._publisher.queue and all(entry.request.kind == SUBSCRIPTION for entry in pending)
+
+    @property
+    def retains(self) -> bool:
+        return self._publisher.retains(self.terms)
+
+    @property
+    def failures(self) -> int:
+        return self._dialler.failures
 
     @staticmethod
     def wait(links: Iterable["Link"], timeout: float) -> None:
@@ -94,13 +108,13 @@ class Link:
                 poll.register(stream.fileno(), select.POLLIN | (select.POLLOUT if link._client.want_write() else 0))
                 if hasattr(stream, "pending") and stream.pending():  # decrypted already, so the socket is silent
                     return
-            elif link._dialling:
+            elif link._dialler.imminent:
                 timeout = min(timeout, 0.01)
         poll.poll(timeout * 1000)
 
     def receive(self) -> list[Message]:
         """Whatever has arrived, up to a batch. Acknowledge it before calling again."""
-        client, inbox = self._client, self._inbox
+        client, inbox, pending = self._client, self._inbox, self._ledger.pending
         if client is None:
             self.behind = False
             self._connect()
@@ -109,18 +123,20 @@ class Link:
         read = client.loop_read
         try:
             while count < _MOST_MESSAGES and size < _MOST_BYTES:
-                waiting = len(self._awaited)
+                waiting = len(pending)
                 if read():
                     break
                 if len(inbox) > count:
                     count, size = len(inbox), size + len(inbox[-1].payload)
-                elif waiting == len(self._awaited):
+                elif waiting == len(pending):
                     break
         except Exception as error:  # paho raises all sorts on a packet that it cannot parse
-            self._drop("refused", f"it sent something that is not MQTT ({error!r})")
+            self._fail("refused", f"it sent something that is not MQTT ({error!r})")
         self.behind = count >= _MOST_MESSAGES or size >= _MOST_BYTES
+        self.received += count
         messages = inbox.copy()
         inbox.clear()
+        self._redeliveries.note(messages, size)
         return messages
 
     def acknowledge(self, messages: list[Message]) -> None:
@@ -129,169 +145,211 @@ class Link:
                 if message.qos:
                     client.ack(message.mid, message.qos)
 
-    def publish(self, message: Publish, done: Done | None = None, qos: int = 1) -> None:
-        """`done` is told whether the broker took the message. It is not called if the connection is lost first."""
-        if self._client and self.connected:
-            sent = self._client.publish(message.topic, message.payload, qos, message.retain)
-            self._awaited[sent.mid] = done, time.monotonic()
+    def publish(self, message: Publish, done: Done | None = None, qos: int = 1, kind: str = "messages") -> None:
+        """`done` is told whether the broker took the message. It is not called if the connection is lost first.
+
+        A broker that hangs up at messages of one `kind` is spared all of that kind for a while.
+        """
+        if self.connected:
+            self._publisher.queue.append(Letter(message, Request(kind, message.topic), qos, done))
+
+    def publish_status(self, status: bytes = b"online") -> None:
+        if self.session.status_topic:
+            # Retained only beside a will, or nothing would take it back after a crash.
+            retain = self._dialler.offer.will is not None
+            self.publish(Publish(self.session.status_topic, status, retain), kind="its status")
 
     def flush(self) -> None:
         """Send what is queued, and keep the connection alive."""
         if client := self._client:
             client.loop_misc()
+            if self.connected and client.socket():
+                waited = self._ledger.expire()
+                if waited > self.settings.keepalive and not self.behind:
+                    self._unacknowledged()
+                    return
+                if self.subscriptions.send(client, self.behind):
+                    self._publisher.send(client, self.terms)
             if client.want_write():
                 write_together(client)
             if client.socket() is None:
-                self._lost()
-            elif self.connected and not self.behind:
-                self._insist()
+                if self.connected:
+                    self._lost()
+                else:
+                    self._not_answered()
 
-    def resubscribe(self, filters: Iterable[str], qos: int) -> None:
-        self.unwanted |= set(self.filters)
-        self.filters, self.qos = list(filters), qos
+    def resubscribe(self, filters: Iterable[str], qos: int, extras: Iterable[str] = ()) -> None:
+        """Also tries again whatever was refused."""
+        self.subscriptions.change(filters, qos, extras)
+        self.refusals.forgive()
         if self.connected:
-            self._subscribe()
+            self.subscriptions.start(self.terms)
+            self._review()
 
     def close(self, patience: float = 2.0) -> None:
         """Say goodbye. What arrives meanwhile is not acknowledged, so the broker keeps it."""
-        if self.session.status_topic:
-            self.publish(Publish(self.session.status_topic, b"offline", retain=True))
+        self.publish_status(b"offline")
         deadline = time.monotonic() + patience
-        while self.connected and self._awaited and time.monotonic() < deadline:
+        while self.connected and not self.idle and time.monotonic() < deadline:
             self.flush()
-            self.wait([self], 0.05)
-            self.receive()
+            if self._client:
+                self.wait([self], 0.05)
+                self.receive()
         if self._client:
             self._client.disconnect()
             self._client.loop_write()
         self._client, self.connected = None, False
 
-    def _insist(self) -> None:
-        """Mosquitto drops packets for a client that has too many waiting, answers included."""
-        now = time.monotonic()
-        if self._awaited and now > next(iter(self._awaited.values()))[1] + self.settings.keepalive:
-            self._drop("unreachable", "it did not acknowledge a message")  # MQTT resends only on a new connection
-        elif self._requests and now >= self._asked + _UNANSWERED:
-            earlier = self._requests
-            self._subscribe()
-            self._requests |= earlier  # on a slow line, their answers may yet come
-        elif self._denied and now >= self._asked + _DENIED:
-            self._subscribe()  # an access list may be mended, and a cluster refuses while it elects a leader
-
     def _connect(self) -> None:
-        if self._dialling is None:
-            if time.monotonic() >= self._next_attempt:
-                if self.failures and not self._downgrading:
-                    self.settings = next(self._nodes)
-                    self._proven &= not self.settings.fallbacks
-                self._downgrading = False
-                # In a thread, because name look-ups and handshakes block.
-                self._dialling = in_background(dial, self.settings, self.session, self.version5)
-        elif self._dialling.done():
-            dialled, self._dialling = self._dialling, None
-            if error := dialled.exception():
-                self._drop(*explain(error))
-                return
-            client = self._client = dialled.result()
-            client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-            client.on_message, client.on_publish = self._on_message, self._on_publish
+        if not (dialled := self._dialler.poll()):
+            return
+        self.settings, self._ending = self._dialler.settings, (None, "")
+        if error := dialled.exception():
+            self._fail(*explain(error))
+            return
+        client = self._client = dialled.result()
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_unsubscribe
+        client.on_message, client.on_publish = self._on_message, self._on_publish
 
     def _on_connect(
         self, _client: Client, _data: Any, flags: ConnectFlags, reason: ReasonCode, properties: Properties | None
     ) -> None:
-        if reason == "Unsupported protocol version" and self.settings.protocol == "auto" and self.version5:
-            self._proven = False
-            self._lost()
-        elif reason.is_failure:
-            self._drop(*explain_refusal(reason))
+        dialler, offer = self._dialler, self._dialler.offer
+        if reason.is_failure:
+            if dialler.concede(version=reason == "Unsupported protocol version", will=reason in _ABOUT_THE_WILL):
+                self._drop()
+            else:
+                self._fail(*explain_refusal(reason, properties, self.session.client_id))
+        elif not dialler.accept():
+            self._drop()
         else:
-            self.connected, self.resumed, self._proven = True, flags.session_present, self.version5
-            self.connections, self.failures = self.connections + 1, 0
-            self.problem, self.detail, self._since = None, "connected", time.monotonic()
-            self._can_identify = self.version5 and bool(getattr(properties, "SubscriptionIdentifierAvailable", True))
-            log.info("connected to %s with MQTT %s", self.settings.address, "5" if self.version5 else "3.1.1")
-            self._subscribe()
-            if self.session.status_topic:
-                self.publish(Publish(self.session.status_topic, b"online", retain=True))
+            self.connected, self.resumed, self.version5 = True, flags.session_present, offer.version5
+            self.connections += 1
+            self._redeliveries.connected(self.resumed)
+            self.terms, self._since = agreed(offer, properties), time.monotonic()
+            version, name = "5" if offer.version5 else "3.1.1", self.session.client_id
+            log.info("connected to %s with MQTT %s as %s", self.settings.address, version, name)
+            for sentence in shortcomings(self.session, offer, self.terms, properties):
+                if sentence not in self._warned:
+                    self._warned.add(sentence)
+                    log.warning("broker %s: %s", self.settings.address, sentence)
+            self.subscriptions.start(self.terms)
+            self._review()
+            self.publish_status()
 
-    def _subscribe(self) -> None:
-        assert self._client is not None
-        for unwanted in self.unwanted - set(self.filters):
-            self._client.unsubscribe(unwanted)
-        twice = any(overlap(one, other) for i, one in enumerate(self.filters) for other in self.filters[:i])
-        self._identifiers, self._requests, self._denied, self._granted = {}, {}, False, False
-        self._asked = time.monotonic()
-        for wanted in self.filters:
-            properties = None
-            if twice and self._can_identify:
-                properties = Properties(PacketTypes.SUBSCRIBE)  # type: ignore[no-untyped-call]
-                properties.SubscriptionIdentifier = key = zlib.crc32(wanted.encode()) % 2**27 + 1
-                self._identifiers[key] = wanted
-            self._requests[self._client.subscribe(wanted, self.qos, properties=properties)[1]] = wanted
-        self.subscribed = not self.filters
-        self.tried |= self.subscribed
+    def _on_disconnect(
+        self, _client: Client, _data: Any, flags: DisconnectFlags, reason: ReasonCode, properties: Properties | None
+    ) -> None:
+        if flags.is_disconnect_packet_from_server:
+            self._ending = reason, stated(reason, properties)
+        elif reason == _TIMEOUT:
+            self._ending = reason, ""
 
     def _on_subscribe(self, _client: Client, _data: Any, key: int, reasons: list[ReasonCode], _properties: Any) -> None:
-        if (wanted := self._requests.get(key)) is None:
-            return
-        self._requests = {other: asked for other, asked in self._requests.items() if asked != wanted}
-        self._granted |= not reasons[0].is_failure
-        if reasons[0].is_failure:
-            self._denied = True
-            self._report(
-                "subscription", f"it denied the subscription to {wanted} ({reasons[0]}); check its access list"
-            )
-        if not self._requests:
-            self.subscribed = self.tried = True
-            self.unwanted.clear()
-            if not self._denied:
-                self.problem, self.detail = None, "connected"
+        self.subscriptions.on_subscribed(key, reasons[0])
+        self._copies.clear()  # or a reading that repeats the last one under another filter would pass for its copy
+        self._review()
 
-    def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+    def _on_unsubscribe(self, _client: Client, _data: Any, key: int, _reasons: Any, _properties: Any) -> None:
+        self.subscriptions.on_unsubscribed(key)
+        self._copies.clear()
+
+    def _on_message(self, _client: Client, _data: Any, raw: MQTTMessage) -> None:
         try:
-            topic = "" if self._identifiers and self._is_echo(message) else message.topic
+            topic = raw.topic
         except UnicodeDecodeError:  # no broker should pass such a topic on
             topic = ""
-        self._inbox.append(Message(topic, bytes(message.payload), message.retain, message.qos, message.mid))
-
-    def _is_echo(self, message: MQTTMessage) -> bool:
-        """Whether this is the second copy that overlapping filters bring on MQTT 5."""
-        matched = [self._identifiers.get(key) for key in getattr(message.properties, "SubscriptionIdentifier", ())]
-        first = next((one for one in self.filters if topic_matches_sub(unshared(one), message.topic)), None)
-        return bool(matched) and None not in matched and first is not None and first not in matched
+        message, subscriptions = Message(topic, bytes(raw.payload), raw.retain, raw.qos, raw.mid), self.subscriptions
+        if self._redeliveries.handled and self._redeliveries.is_repeat(message, raw.dup):
+            message.topic = ""
+        elif topic in subscriptions.extras:
+            self.overheard[topic] = message
+            if not any(overlap(topic, wanted) for wanted in subscriptions.filters):
+                message.topic = ""
+        elif subscriptions.identified:
+            identifiers = getattr(raw.properties, "SubscriptionIdentifier", [0])
+            if self._copies.is_copy(message, identifiers):
+                message.topic = ""
+        self._inbox.append(message)
 
     def _on_publish(self, _client: Client, _data: Any, key: int, reason: ReasonCode, _properties: Any) -> None:
-        if done := self._awaited.pop(key, (None, 0.0))[0]:
-            done(not reason.is_failure)
+        # At QoS 0 paho calls this as soon as it has written the message, which says nothing of the broker.
+        if (entry := self._ledger.pending.get(key)) and entry.awaited:
+            self._ledger.settle(key, not reason.is_failure)
+
+    def _review(self) -> None:
+        self.subscribed = self.subscriptions.answered
+        self.tried |= self.subscribed
+        if denial := next(iter(self.subscriptions.denied.values()), None):
+            self._report("subscription", denial)
+        else:
+            self.problem, self.detail = None, "connected"
+
+    def _not_answered(self) -> None:
+        """Brokers may refuse MQTT 5, or a will, just by hanging up."""
+        timed_out = self._ending[0] == _TIMEOUT
+        if self._dialler.concede(version=not self._dialler.knows_version5, will=not timed_out):
+            self._drop()
+        else:
+            self._fail(*explain_hang_up(self.settings))
+
+    def _unacknowledged(self) -> None:
+        """MQTT sends a message again only on a new connection."""
+        culprit = self._ledger.blame()
+        self._dialler.hurry()
+        self._fail("unreachable", self._bar(culprit) if culprit else "it did not acknowledge a message")
 
     def _lost(self) -> None:
-        if self.connected:
-            self._drop("unreachable", "the connection was lost")
-        elif self.settings.protocol == "auto" and self.version5 and not self._proven:
-            # Brokers that lack MQTT 5 may refuse it in words or just hang up.
-            self._drop(None, "")
-            self.version5, self._next_attempt, self._downgrading = False, 0.0, True
-        else:
-            if self.settings.url.scheme in ("mqtts", "wss"):
-                self._drop("certificate", "it hung up after the TLS handshake; it may want another client certificate")
-            else:
-                self._drop("refused", "it hung up or did not answer; check the port, and whether it needs mqtts://")
+        reason, words = self._ending
+        detail = "it ended the connection" if words else "the connection was lost"
+        if reason == _TAKEOVER:
+            self.takeovers.announced()
+            detail = self.takeovers.describe(self.session.client_id)
+        elif reason in _BLAMELESS:
+            pass
+        elif self._ledger.pending:
+            self._dialler.hurry()  # each such loss narrows the cause, so there are few, and hearing must go on
+            if culprit := self._ledger.blame():
+                detail = self._avoid(culprit) or self._bar(culprit)
+        elif not words and self.takeovers.hung_up():
+            detail = self.takeovers.describe(self.session.client_id)
+        self._fail("unreachable", f"{detail} ({words})" if words else detail)
 
-    def _drop(self, problem: str | None, detail: str) -> None:
+    def _avoid(self, culprit: Entry) -> str | None:
+        hazard = self.refusals.avoid(culprit.request, culprit.hazards)
+        return hazard and f"it hangs up at a message on {culprit.request.topic}; trying again, and {REMEDIES[hazard]}"
+
+    def _bar(self, culprit: Entry) -> str:
+        kind, topic = culprit.request
+        if kind == SUBSCRIPTION:
+            return self.subscriptions.bar(topic)
+        self.refusals.bar(culprit.request)
+        return (
+            f"it refuses a message on {topic}, so rbmwatch listens on and will try to publish {kind} later; "
+            "let this user publish there, or name another broker in [alerts.mqtt]"
+        )
+
+    def _fail(self, problem: str, detail: str) -> None:
+        if not self.connected:
+            self.takeovers.unreachable()
+        else:
+            lasted = time.monotonic() - self._since
+            self.takeovers.ended(lasted)
+            if lasted > _STEADY:
+                self._dialler.hurry()
+        self._drop()
+        self._dialler.fail()
+        self.tried = True
+        self._report(problem, detail)
+
+    def _drop(self) -> None:
         if self._client and (stream := self._client.socket()):
             with suppress(OSError), socket.fromfd(stream.fileno(), socket.AF_INET, socket.SOCK_STREAM) as plain:
                 plain.shutdown(socket.SHUT_RDWR)
-        if self.connected and time.monotonic() - self._since > _STEADY:
-            self._wait = _FIRST_WAIT
         self._client, self.connected, self.subscribed = None, False, False
-        self._awaited.clear()
-        self.version5 = self.settings.protocol != "3.1.1"
-        if problem:
-            self._next_attempt = time.monotonic() + self._wait * random.uniform(0.7, 1.0)
-            self.failures, self.tried = self.failures + 1, True
-            if not self.failures % (len(self.settings.fallbacks) + 1):
-                self._wait = min(2 * self._wait, _LONGEST_WAIT)
-            self._report(problem, detail)
+        self._ledger.pending.clear()
+        self._publisher.queue.clear()
 
     def _report(self, problem: str, detail: str) -> None:
         if detail != self.detail:

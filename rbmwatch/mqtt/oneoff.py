@@ -1,5 +1,6 @@
 """Connections for commands that run once: they fail at the first problem, and never use the daemon's session."""
 
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -7,7 +8,8 @@ from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.errors import UserError
 from rbmwatch.events import Publish
 from rbmwatch.mqtt.connect import Session, new_client_id
-from rbmwatch.mqtt.link import Link, Message
+from rbmwatch.mqtt.link import Link
+from rbmwatch.mqtt.message import Message
 
 
 class Visit:
@@ -51,7 +53,9 @@ class Visit:
 def visiting(
     settings: BrokerSettings, filters: Iterable[str] = (), credential: str = "mqtt-password"
 ) -> Iterator[Visit]:
-    link = Link(settings, Session(new_client_id(), credential=credential), filters)
+    # The configured id itself would take the daemon's session, but a broker may admit ids that begin with it.
+    client_id = f"{settings.client_id}-{secrets.token_hex(3)}" if settings.client_id else new_client_id()
+    link = Link(settings, Session(client_id, credential=credential), filters)
     try:
         visit = Visit(link)
         yield visit

@@ -13,9 +13,10 @@ from rbmwatch import limits
 from rbmwatch.rows import BACKLOG
 from rbmwatch.store import Store
 from tests.harness import crashes
-from tests.harness.daemon import Recording, cli
+from tests.harness.daemon import Daemon, Recording, cli
 from tests.harness.mqtt import Mosquitto, Probe
 from tests.harness.processes import fetch, program, until
+from tests.harness.proxy import Proxy
 
 PUMP = "plant/pump1"
 LIMIT = '[assets."*".limits]\nx = { max = 5 }\n'
@@ -219,3 +220,49 @@ def test_a_damaged_store_and_a_bad_setting_exit_with_the_status_that_systemd_doe
     (tmp_path / "rbmwatch.db").write_bytes(b"not a database" * 100)
     assert "damaged" in cli("run", "--state-dir", tmp_path, "--broker", "mqtt://127.0.0.1:1", status=78).stderr
     assert cli("run", "--broker", "nonsense", status=78).stderr.count("\n") == 1
+
+
+def test_what_the_broker_drops_during_a_restart_is_counted_and_alerts(tmp_path):
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true\nsys_interval 1") as broker,
+        Probe(broker.port) as probe,
+        Daemon(tmp_path / "daemon", broker.url) as daemon,
+    ):
+        until(lambda: daemon.metric("broker_dropped_total") == 0)
+        daemon.stop()
+        probe.publish(PUMP, *({"time": 1.7e9 + n, "x": n, "y": 1} for n in range(1300)))
+        daemon.start()
+        (alert, *_) = until(probe.alerts)
+        assert (alert["asset"], alert["severity"]) == ("rbmwatch", "warning")
+        assert "raise max_queued_messages" in alert["summary"]
+        daemon.wait_for("broker_dropped_total", 300)
+        daemon.wait_for("readings_total", 1000)
+        assert (daemon.metric("messages_received_total"), daemon.metric("trouble", reason="dropped")) == (1000, 1)
+
+
+def test_alerts_and_states_pass_a_broker_with_many_rules_and_a_forbidden_asset(start_daemon, mosquitto, probe):
+    names = ["plant/secret", "plant/a/b/c/d/e/f/g", *(f"plant/{n}" for n in range(15))]
+    rules = {"connack": {"ReceiveMaximum": 10}, "refuses": lambda topic, _: topic.count("/") > 7 or "secret" in topic}
+    with Proxy(mosquitto.port, **rules) as proxy:
+        daemon = start_daemon(f'mqtt.client_id = "plant-watch"\n{LIMIT}', broker=proxy.url)
+        for name in reversed(names):
+            probe.publish(name, *({"time": 1.7e9 + n, "x": 9, "y": n} for n in range(40)))
+        until(lambda: {alert["asset"] for alert in probe.alerts()} == set(names[1:]), "the other assets' alerts")
+        until(lambda: probe.last("rbmwatch/state/plant%2Fa%2Fb%2Fc%2Fd%2Fe%2Ff%2Fg") == "alerting")
+        until(lambda: (daemon.metric("readings_total"), daemon.metric("outbox_alerts")) == (40 * len(names), 1))
+    assert "as plant-watch" in daemon.log
+
+
+def test_probes_answer_before_anything_is_compiled(tmp_path, mosquitto):
+    cache = tmp_path / "cache"
+    daemon = Daemon(tmp_path / "daemon", mosquitto.url, env=os.environ | {"NUMBA_CACHE_DIR": str(cache)}).spawn()
+    try:
+        until(lambda: fetch(f"{daemon.url}/-/healthy")[0] == 200)
+        assert not list(cache.rglob("*.nbc"))
+        until(cache.exists, "Numba to be at work")
+        answers = [fetch(daemon.url + path)[0] for path in ("/-/healthy", "/-/ready", "/metrics", "/api/fleet")]
+        assert answers == [200, 503, 503, 503]
+        assert daemon.stop() == 0
+    finally:
+        daemon.kill()
+    assert "Traceback" not in daemon.log

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from jinja2 import Template
 
 from rbmwatch.config.load import validated
-from rbmwatch.daemon.announcer import topic_name
 from rbmwatch.daemon.home_assistant import device_id, discovery
+from rbmwatch.mqtt.names import asset_topic
 from tests.harness.daemon import Recording
 from tests.harness.faults import dry
-from tests.harness.mqtt import Probe
+from tests.harness.mqtt import Mosquitto, Probe
 from tests.harness.processes import until
 
 DISCOVERY_TOPIC = re.compile(r"homeassistant/(sensor|binary_sensor)/[a-zA-Z0-9_-]+/config")
@@ -39,7 +39,7 @@ def seen(probe):
 
 @given(st.text(min_size=1, max_size=256))
 def test_any_name_gives_valid_topics_and_ids_of_its_own(asset):
-    messages = discovery(asset, topic_name(asset), validated({}), remove=False)
+    messages = discovery(asset, asset_topic("rbmwatch/state", asset), validated({}), remove=False)
     assert all(DISCOVERY_TOPIC.fullmatch(message.topic) and message.retain for message in messages)
     assert len({json.loads(message.payload)["unique_id"] for message in messages}) == 3
     alike = [(asset + "/", "a"), (asset + " ", "a"), (asset + "/", "b")]
@@ -48,7 +48,7 @@ def test_any_name_gives_valid_topics_and_ids_of_its_own(asset):
 
 def test_what_each_state_looks_like():
     settings = validated({"mqtt": {"instance": "east", "prefix": "site/watch"}})
-    last = {one.topic: one.payload.decode() for one in discovery("a", "a", settings, remove=False)}
+    last = {one.topic: one.payload.decode() for one in discovery("a", "site/watch/state/a", settings, remove=False)}
     last |= {"site/watch/status/east": "online", f"site/watch/score/{device_id('a', 'site/watch')}": "0.5"}
     for state, problem, score in [
         ("learning", "OFF", "unavailable"),
@@ -84,3 +84,21 @@ def test_an_asset_is_a_device_from_opting_in_until_it_is_forgotten(start_daemon,
         daemon.cli("forget", PUMP)
         daemon.start()
         until(lambda: not seen(probe), "the device to go")
+
+
+def test_a_restarted_home_assistant_is_told_again_and_its_statestream_is_not_watched(start_daemon, tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous true\nretain_available false") as broker, Probe(broker.port) as plant:
+        daemon = start_daemon("alerts.home_assistant = true", broker=broker.url, topics=["plant/#", "hass/#"])
+        plant.publish(PUMP, {"x": 1, "y": 1})
+        until(lambda: plant.last(f"rbmwatch/state/{PUMP}"))
+        with Probe(broker.port, "#") as home:
+            home.publish("homeassistant/status", "online")
+            until(lambda: seen(home).get((PUMP, "State")) == "learning", "the device")
+            configs = [json.loads(text) for topic, text in home.messages if DISCOVERY_TOPIC.fullmatch(topic)]
+            own = {config["default_entity_id"] for config in configs}
+            earlier = {"binary_sensor.plant_kuhl_pump_problem", "sensor.plant_kuhl_pump_score_2"}
+            for entity in (*own, *earlier, "binary_sensor.boiler_problem"):
+                home.publish(f"hass/{entity.replace('.', '/')}/state", "1")
+        daemon.wait_for("messages_received_total", 7)
+        assert daemon.metric("assets") == 2
+        assert daemon.metric("readings_total", asset="ha/binary_sensor/boiler_problem") is not None

@@ -3,10 +3,14 @@
 import getpass
 import json
 import threading
+import time
+from functools import partial
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from rbmwatch.config.connections import BrokerSettings
+from rbmwatch.mqtt import Link, Session
 from tests.harness.processes import Server, free_port, program, until
 
 
@@ -58,3 +62,45 @@ class Probe:
     def __exit__(self, *_):
         self.client.disconnect()
         self.client.loop_stop()
+
+
+class Driver:
+    """Turns one of rbmwatch's links as the daemon does, and keeps what it hears."""
+
+    def __init__(self, url, filters=("plant/#",), extras=(), client_id="watch", **settings):
+        session = Session(client_id, 3600, "rbmwatch/status")
+        self.link = Link(BrokerSettings(broker=url, **settings), session, filters, extras=extras)
+        self.heard = []
+
+    def turn(self):
+        Link.wait([self.link], 0.005)
+        messages = self.link.receive()
+        self.link.acknowledge(messages)
+        self.link.flush()
+        self.heard += [message.payload for message in messages if message.topic]
+
+    def until(self, condition):
+        deadline = time.monotonic() + 20
+        while not condition():
+            assert time.monotonic() < deadline, f"timed out: {self.link.detail}"
+            self.turn()
+
+    def deliver(self, *messages, **options):
+        """Whether the broker took each. As the daemon does, it says the rest again on each new connection."""
+        answers, link = {}, self.link
+        while len(answers) < len(messages):
+            self.until(lambda: link.connected)
+            for at, message in enumerate(messages):
+                if at not in answers:
+                    link.publish(
+                        message() if callable(message) else message, partial(answers.__setitem__, at), **options
+                    )
+            self.until(lambda: link.idle)
+        return [answers[at] for at in range(len(messages))]
+
+    def __enter__(self):
+        self.until(lambda: self.link.subscribed)
+        return self
+
+    def __exit__(self, *_):
+        self.link.close(0)

@@ -1,8 +1,11 @@
+import socket
+import ssl
 import subprocess
 from glob import glob
 
 import pytest
 
+from rbmwatch.background import in_background
 from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.events import Publish
 from rbmwatch.mqtt import Link, Session
@@ -126,3 +129,41 @@ def test_an_alert_that_the_broker_denies_stays_in_the_outbox(tmp_path):
         probe.publish("plant/a", {"x": 9, "y": 1})
         until(lambda: "denied an alert" in daemon.log)
         assert daemon.metric("outbox_alerts") == 1
+
+
+def test_alpn_and_the_query_of_a_websocket_url_reach_the_broker(keys):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(keys / "server.pem", keys / "server.key")
+    context.set_alpn_protocols(["x-amzn-mqtt-ca"])
+
+    def listen():
+        with context.wrap_socket(server.accept()[0], server_side=True) as client:
+            return client.selected_alpn_protocol(), client.recv(4096).split()[1].decode()
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        heard = in_background(listen)
+        url = f"wss://127.0.0.1:{server.getsockname()[1]}/mqtt?token={SECRET}&to=a%2Fb"
+        status = outcome(broker=url, ca_file=keys / "server.pem", alpn="x-amzn-mqtt-ca")
+    assert heard.result(10) == ("x-amzn-mqtt-ca", f"/mqtt?token={SECRET}&to=a%2Fb")
+    assert SECRET not in str(status)
+
+
+def test_an_authority_that_python_3_13_refuses_works_as_ca_file_and_the_error_says_so(tmp_path, monkeypatch):
+    new = [program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+    signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1"]
+    for name, more in (("ca", []), ("server", signed)):  # the authority has no keyUsage, as in most guides
+        files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
+        subprocess.run([*new, *files, *more], cwd=tmp_path, check=True, capture_output=True)
+
+    def as_in_3_13(create=ssl.create_default_context, **options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_3_13)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    lines = f"allow_anonymous true\ncertfile {tmp_path}/server.pem\nkeyfile {tmp_path}/server.key"
+    with Mosquitto(tmp_path, lines) as broker:
+        url = f"mqtts://127.0.0.1:{broker.port}"
+        assert "name this one as ca_file" in outcome(broker=url).detail
+        assert outcome(broker=url, ca_file=tmp_path / "ca.pem").connected
