@@ -17,15 +17,7 @@ receivers:
   - name: nobody
 
 inhibit_rules:
-  # One page for an outage, not one for each asset that fell silent in it. Anomalies and limits are not
-  # held back: they rest on readings that did arrive.
-  - source_matchers: ['alertname=~"RbmwatchBrokerLost|RbmwatchNoData"']
-    target_matchers: ['alertname="RbmwatchAssetStale"']
-    equal: [instance]
+  # One page for an outage. The rules themselves hold back the assets that fell silent in it.
   - source_matchers: ['alertname="RbmwatchBrokerLost"']
     target_matchers: ['alertname="RbmwatchNoData"']
-    equal: [instance]
-  # Without the daemon its assets' alerts lapse, which must not be reported as their end.
-  - source_matchers: ['alertname="RbmwatchDown"']
-    target_matchers: ['alertname=~"Rbmwatch.+"', 'asset=~".+"']
     equal: [instance]

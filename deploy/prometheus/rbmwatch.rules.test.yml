@@ -89,6 +89,102 @@ tests:
               summary: "pump has sent no value for flow"
               runbook: docs/runbook.md#rbmwatchassetstale
 
+  - name: an alert stays one alert while its daemon is away, and when it comes back as another instance
+    interval: 1m
+    input_series:
+      - series: 'up{job="rbmwatch", instance="a"}'
+        values: 1x4 0 0 stale
+      - series: 'rbmwatch_alert{job="rbmwatch", instance="a", asset="pump", kind="limit", severity="warning", sensor="flow"}'
+        values: 1x4 stale
+      - series: 'up{job="rbmwatch", instance="b"}'
+        values: _x18 0 0 1x20
+      - series: 'rbmwatch_readings_total{job="rbmwatch", instance="b", asset="pump"}'
+        values: _x20 1x20
+      - series: 'rbmwatch_alert{job="rbmwatch", instance="b", asset="pump", kind="limit", severity="warning", sensor="flow"}'
+        values: _x20 1x5 stale
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="RbmwatchLimit"}[25m30s])
+        eval_time: 25m
+        exp_samples:
+          - labels: '{alertname="RbmwatchLimit", alertstate="firing", job="rbmwatch", asset="pump", kind="limit", severity="warning", sensor="flow"}'
+            value: 26
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RbmwatchLimit}
+
+  - name: an alert ends when its asset is forgotten, is well on another instance, or has had no daemon for a day
+    interval: 1m
+    input_series:
+      - series: 'up{job="rbmwatch", instance="a"}'
+        values: 1x4 stale
+      - series: 'rbmwatch_alert{job="rbmwatch", instance="a", asset="moved", kind="limit", severity="warning", sensor="x"}'
+        values: 1x4 stale
+      - series: 'rbmwatch_alert{job="rbmwatch", instance="a", asset="left", kind="limit", severity="warning", sensor="x"}'
+        values: 1x4 stale
+      - series: 'up{job="rbmwatch", instance="b"}'
+        values: 1x30
+      - series: 'rbmwatch_readings_total{job="rbmwatch", instance="b", asset="moved"}'
+        values: _x10 1x20
+      - series: 'rbmwatch_alert{job="rbmwatch", instance="b", asset="forgotten", kind="limit", severity="warning", sensor="x"}'
+        values: 1x4 stale
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: RbmwatchLimit
+        exp_alerts:
+          - exp_labels: {job: rbmwatch, asset: left, kind: limit, severity: warning, sensor: x}
+            exp_annotations:
+              summary: "left: x is past its fixed limit"
+              runbook: docs/runbook.md#rbmwatchlimit
+      - {eval_time: 25h, alertname: RbmwatchLimit}
+
+  - name: an outage holds back the assets that fall silent in it, but no earlier one and no other instance's
+    interval: 1m
+    input_series:
+      - series: 'rbmwatch_mqtt_connected{instance="a"}'
+        values: 1x4 0x20
+      - series: 'rbmwatch_alert{instance="a", asset="earlier", kind="stale", severity="warning"}'
+        values: 1x25
+      - series: 'rbmwatch_alert{instance="a", asset="held", kind="stale", severity="warning"}'
+        values: _x7 1x18
+      - series: 'rbmwatch_alert{instance="b", asset="other", kind="stale", severity="warning"}'
+        values: _x7 1x18
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: RbmwatchAssetStale
+        exp_alerts:
+          - exp_labels: {asset: earlier, kind: stale, severity: warning}
+            exp_annotations:
+              summary: "earlier has sent no readings"
+              runbook: docs/runbook.md#rbmwatchassetstale
+          - exp_labels: {asset: other, kind: stale, severity: warning}
+            exp_annotations:
+              summary: "other has sent no readings"
+              runbook: docs/runbook.md#rbmwatchassetstale
+
+  - name: a takeover, and a queue that overflowed
+    interval: 1m
+    input_series:
+      - series: 'rbmwatch_trouble{instance="a", reason="takeover"}'
+        values: 0 1 0
+      - series: 'rbmwatch_trouble{instance="a", reason="dropped"}'
+        values: 0 0 1
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RbmwatchBrokerDropped}
+      - eval_time: 1m
+        alertname: RbmwatchSessionTakenOver
+        exp_alerts:
+          - exp_labels: {instance: a, reason: takeover, severity: critical}
+            exp_annotations:
+              summary: "another client takes the broker session of rbmwatch at a"
+              runbook: docs/runbook.md#rbmwatchsessiontakenover
+      - {eval_time: 2m, alertname: RbmwatchSessionTakenOver}
+      - eval_time: 2m
+        alertname: RbmwatchBrokerDropped
+        exp_alerts:
+          - exp_labels: {instance: a, reason: dropped, severity: warning}
+            exp_annotations:
+              summary: "the broker dropped messages for rbmwatch at a; raise max_queued_messages"
+              runbook: docs/runbook.md#rbmwatchbrokerdropped
+
   - name: a restart is not an outage
     interval: 1m
     input_series:

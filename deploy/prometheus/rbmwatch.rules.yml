@@ -1,30 +1,53 @@
 # Needs Prometheus 2.42 or later. docs/runbook.md has an entry for each alert.
 groups:
-  # rbmwatch decides what is an alert, and its severity. `rbmwatch_alert_recent` holds one that has closed for five
-  # minutes, so none falls between two scrapes; `last_over_time` carries one that is open over a restart.
+  # rbmwatch decides what is an alert, and its severity. An asset's alert has no `instance`, so that it stays the same
+  # alert when the daemon comes back at another address. Add any other target label that changes then beside `pod`.
   - name: rbmwatch-assets
     rules:
+      # While its daemon cannot be scraped, an open alert stands until another reports the asset, or until the
+      # target has been gone for a day.
+      - record: rbmwatch:alert:open
+        expr: |
+          rbmwatch_alert or (
+            rbmwatch:alert:open
+            and on (job, instance) last_over_time(up{job="rbmwatch"}[1d])
+            unless on (job, instance) up == 1
+            unless ignoring (instance, pod, kind, severity, sensor) (rbmwatch_readings_total or rbmwatch_alert)
+          )
+
+      # `rbmwatch_alert_recent` holds one that has closed for five minutes, so none falls between two scrapes.
+      - record: rbmwatch:alert:active
+        expr: rbmwatch:alert:open or last_over_time(rbmwatch_alert[3m]) or rbmwatch_alert_recent
+
       - alert: RbmwatchAnomaly
-        expr: last_over_time(rbmwatch_alert{kind="anomaly"}[3m]) or rbmwatch_alert_recent{kind="anomaly"}
+        expr: max without (instance, pod) (rbmwatch:alert:active{kind="anomaly"})
         annotations:
           summary: "{{ $labels.asset }} is not behaving as usual; look at {{ $labels.sensor }} first"
           runbook: docs/runbook.md#rbmwatchanomaly
 
       - alert: RbmwatchLimit
-        expr: last_over_time(rbmwatch_alert{kind="limit"}[3m]) or rbmwatch_alert_recent{kind="limit"}
+        expr: max without (instance, pod) (rbmwatch:alert:active{kind="limit"})
         annotations:
           summary: "{{ $labels.asset }}: {{ $labels.sensor }} is past its fixed limit"
           runbook: docs/runbook.md#rbmwatchlimit
 
       - alert: RbmwatchDrift
-        expr: last_over_time(rbmwatch_alert{kind="drift"}[3m]) or rbmwatch_alert_recent{kind="drift"}
+        expr: max without (instance, pod) (rbmwatch:alert:active{kind="drift"})
         annotations:
           summary: "{{ $labels.asset }} has slowly changed{{ with $labels.sensor }}, most of all in {{ . }}{{ end }}"
           runbook: docs/runbook.md#rbmwatchdrift
 
-      # The wait lets RbmwatchNoData speak first when the whole fleet is silent.
+      # One page for an outage, not one for each asset that fell silent in it: the wait lets RbmwatchNoData speak
+      # first. One that was firing before goes on.
       - alert: RbmwatchAssetStale
-        expr: last_over_time(rbmwatch_alert{kind="stale"}[3m]) or rbmwatch_alert_recent{kind="stale"}
+        expr: |
+          max without (instance, pod) (
+            rbmwatch:alert:active{kind="stale"}
+            unless on (job, instance) ALERTS{alertname=~"RbmwatchBrokerLost|RbmwatchNoData", alertstate="firing"}
+          ) or (
+            max without (instance, pod) (rbmwatch:alert:active{kind="stale"})
+            and on (job, asset, severity, sensor) ALERTS{alertname="RbmwatchAssetStale", alertstate="firing"}
+          )
         for: 2m
         annotations:
           summary: "{{ $labels.asset }} has sent no {{ with $labels.sensor }}value for {{ . }}{{ else }}readings{{ end }}"
@@ -91,6 +114,21 @@ groups:
         annotations:
           summary: "rbmwatch at {{ $labels.instance }} gets more messages than it can handle"
           runbook: docs/runbook.md#rbmwatchbehind
+
+      - alert: RbmwatchSessionTakenOver
+        expr: rbmwatch_trouble{reason="takeover"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "another client takes the broker session of rbmwatch at {{ $labels.instance }}"
+          runbook: docs/runbook.md#rbmwatchsessiontakenover
+
+      # Not from rbmwatch_broker_dropped_total, which also rises for the broker's other clients.
+      - alert: RbmwatchBrokerDropped
+        expr: rbmwatch_trouble{reason="dropped"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "the broker dropped messages for rbmwatch at {{ $labels.instance }}; raise max_queued_messages"
+          runbook: docs/runbook.md#rbmwatchbrokerdropped
 
       - alert: RbmwatchTrainingFailing
         expr: rbmwatch_assets_failing_training > 0

@@ -8,6 +8,7 @@ from tests.harness.prometheus import DEPLOY, Alertmanager, shipped
 from tests.harness.receiver import Receiver
 
 RULES = [rule for group in shipped("prometheus/rbmwatch.rules.yml")["groups"] for rule in group["rules"]]
+ALERTS = {rule["alert"] for rule in RULES if "alert" in rule}
 
 
 def paged(receiver):
@@ -23,10 +24,9 @@ def test_each_rule_is_tested_firing_and_quiet_and_has_a_runbook_entry():
     checks = [
         check for test in shipped("prometheus/rbmwatch.rules.test.yml")["tests"] for check in test["alert_rule_test"]
     ]
-    names = {rule["alert"] for rule in RULES}
-    assert {check["alertname"] for check in checks if "exp_alerts" in check} == names
-    assert {check["alertname"] for check in checks if "exp_alerts" not in check} == names
-    assert set(re.findall(r"^### (\w+)$", (DEPLOY.parent / "docs/runbook.md").read_text(), re.MULTILINE)) == names
+    assert {check["alertname"] for check in checks if "exp_alerts" in check} == ALERTS
+    assert {check["alertname"] for check in checks if "exp_alerts" not in check} == ALERTS
+    assert set(re.findall(r"^### (\w+)$", (DEPLOY.parent / "docs/runbook.md").read_text(), re.MULTILINE)) == ALERTS
 
 
 def test_the_rules_use_metrics_that_the_daemon_has(plant):
@@ -48,22 +48,17 @@ def test_a_fault_pages_with_the_blamed_sensor_and_a_first_day_alert_does_not(pla
 def test_an_outage_is_one_page_and_hides_no_other_instance(tmp_path):
     heard = [
         ("BrokerLost", "cut-off", ""),
-        ("Limit", "cut-off", "freezer"),
+        ("Limit", "", "freezer"),
         ("NoData", "deaf", ""),
         ("Down", "dead", ""),
-        ("AssetStale", "fine", "pump"),
+        ("AssetStale", "", "pump"),
     ]
-    held = [
-        ("NoData", "cut-off", ""),
-        ("AssetStale", "cut-off", "pump"),
-        ("AssetStale", "deaf", "pump"),
-        ("Anomaly", "dead", "pump"),
-    ]
-    assert {f"Rbmwatch{name}" for name, *_ in heard + held} <= {rule["alert"] for rule in RULES}
+    held = [("NoData", "cut-off", "")]
+    assert {f"Rbmwatch{name}" for name, *_ in heard + held} <= ALERTS
 
     def key(alert):
         labels = alert["labels"]
-        return labels["alertname"].removeprefix("Rbmwatch"), labels["instance"], labels.get("asset", "")
+        return labels["alertname"].removeprefix("Rbmwatch"), labels.get("instance", ""), labels.get("asset", "")
 
     alerts = [{"labels": {"alertname": f"Rbmwatch{n}", "instance": i, "asset": a}} for n, i, a in heard + held]
     with Receiver() as receiver, Alertmanager(tmp_path, receiver.url) as manager:
