@@ -71,7 +71,7 @@ class Link:
         self._inbox: list[Message] = []
         self._since = 0.0
         self._ending: tuple[ReasonCode | None, str] = (None, "")  # why, and in the broker's words if it gave any
-        self._warned: set[str] = set()
+        self._logged: set[str] = set()
 
     def status(self) -> LinkStatus:
         return LinkStatus(self.settings.address, self.connected, self.problem, self.detail)
@@ -182,6 +182,7 @@ class Link:
         """Also tries again whatever was refused."""
         self.subscriptions.change(filters, qos, extras)
         self.refusals.forgive()
+        self._logged.clear()
         if self.connected:
             self.subscriptions.start(self.terms)
             self._review()
@@ -231,9 +232,7 @@ class Link:
             version, name = "5" if offer.version5 else "3.1.1", self.session.client_id
             log.info("connected to %s with MQTT %s as %s", self.settings.address, version, name)
             for sentence in shortcomings(self.session, offer, self.terms, properties):
-                if sentence not in self._warned:
-                    self._warned.add(sentence)
-                    log.warning("broker %s: %s", self.settings.address, sentence)
+                self._log_once(logging.WARNING, sentence)
             self.subscriptions.start(self.terms)
             self._review()
             self.publish_status()
@@ -281,10 +280,10 @@ class Link:
     def _review(self) -> None:
         self.subscribed = self.subscriptions.answered
         self.tried |= self.subscribed
-        if denial := next(iter(self.subscriptions.denied.values()), None):
-            self._report("subscription", denial)
-        else:
-            self.problem, self.detail = None, "connected"
+        denials = list(self.subscriptions.denied.values())
+        self.problem, self.detail = ("subscription", denials[0]) if denials else (None, "connected")
+        for denial in denials:
+            self._log_once(logging.ERROR, denial)
 
     def _not_answered(self) -> None:
         """Brokers may refuse MQTT 5, or a will, just by hanging up."""
@@ -341,7 +340,9 @@ class Link:
         self._drop()
         self._dialler.fail()
         self.tried = True
-        self._report(problem, detail)
+        if detail != self.detail:
+            log.error("broker %s: %s", self.settings.address, detail)
+        self.problem, self.detail = problem, detail
 
     def _drop(self) -> None:
         if self._client and (stream := self._client.socket()):
@@ -351,7 +352,7 @@ class Link:
         self._ledger.pending.clear()
         self._publisher.queue.clear()
 
-    def _report(self, problem: str, detail: str) -> None:
-        if detail != self.detail:
-            log.error("broker %s: %s", self.settings.address, detail)
-        self.problem, self.detail = problem, detail
+    def _log_once(self, level: int, sentence: str) -> None:
+        if sentence not in self._logged:
+            self._logged.add(sentence)
+            log.log(level, "broker %s: %s", self.settings.address, sentence)

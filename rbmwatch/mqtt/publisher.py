@@ -51,7 +51,8 @@ class Publisher:
     def _publish(self, client: Client, letter: Letter, terms: Terms) -> None:
         message, qos = letter.message, min(letter.qos, terms.qos)
         retain = message.retain and self.retains(terms)
-        found = hazards(message.topic, retain)
+        # What its sender leaves at QoS 0 is not said again, so it could not show whether avoiding a hazard helps.
+        found = hazards(message.topic, retain) if letter.qos else ()
         key = client.publish(message.topic, message.payload, qos, retain).mid
         self._ledger.pending[key] = Entry(letter.request, partial(self._answered, letter, found), bool(qos), found)
 

@@ -40,6 +40,7 @@ class Refusals:
     def __init__(self) -> None:
         self.avoided: set[str] = set()
         self.wary = False  # nothing was taken since the last refusal, so this user may only be allowed to read
+        self._ever_taken = False
         self._harmless: set[str] = set()
         self._guesses: dict[str, str] = {}  # avoided hazards, each with the kind whose next message will test it
         self._streaks: dict[str, set[Request]] = {}  # for each kind, what was refused since one was last taken
@@ -52,6 +53,7 @@ class Refusals:
 
     def taken(self, request: Request, found: tuple[str, ...]) -> None:
         self.wary = False
+        self._ever_taken = True
         self._harmless.update(found)
         self._singled_out |= self._streaks.pop(request.kind, set())
         self._singled_out.discard(request)
@@ -77,7 +79,7 @@ class Refusals:
         if request not in self._singled_out:
             streak = self._streaks.setdefault(request.kind, set())
             streak.add(request)
-            if len(streak) > 1:
+            if len(streak) > 1 or not self._ever_taken:
                 self._rest(request.kind, 1)
 
     def forgive(self) -> None:

@@ -218,7 +218,8 @@ def test_no_message_stops_the_loop_comes_back_or_floods_the_log(start_daemon, pr
 
 def test_a_damaged_store_and_a_bad_setting_exit_with_the_status_that_systemd_does_not_restart(tmp_path):
     (tmp_path / "rbmwatch.db").write_bytes(b"not a database" * 100)
-    assert "damaged" in cli("run", "--state-dir", tmp_path, "--broker", "mqtt://127.0.0.1:1", status=78).stderr
+    nowhere = ["--broker", "mqtt://127.0.0.1:1", "--listen", "127.0.0.1:0"]
+    assert "damaged" in cli("run", "--state-dir", tmp_path, *nowhere, status=78).stderr
     assert cli("run", "--broker", "nonsense", status=78).stderr.count("\n") == 1
 
 

@@ -100,7 +100,7 @@ def test_a_user_that_may_only_read_hears_on_and_publishes_once_it_may(mosquitto,
         connections = len(proxy.relays)
         assert not any(driver.deliver(*states, kind="states"))
         assert hears(driver, probe)
-        assert len(proxy.relays) == connections < 12
+        assert len(proxy.relays) == connections < 9
         assert "let this user publish" in caplog.text
         assert driver.link.takeovers.last < 0
 
@@ -132,6 +132,7 @@ def test_what_the_broker_hangs_up_on_is_said_another_way(mosquitto, probe, proto
 
 def test_forbidden_topics_do_not_silence_the_others_however_often_they_are_tried(mosquitto, skip_time):
     with Proxy(mosquitto.port, lambda topic, _: "secret" in topic) as proxy, Driver(proxy.url) as driver:
+        driver.until(lambda: driver.link.idle)
         for names in (["secret1", "a", "secret2", "b"], ["secret1", "secret2", "a"], ["secret2", "secret1", "b"]):
             answers = driver.deliver(*(state(driver.link, name) for name in names))
             assert answers == ["secret" not in name for name in names]
