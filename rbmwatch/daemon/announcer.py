@@ -150,6 +150,10 @@ class Announcer:
 
 
 def _shortened(payload: bytes) -> bytes:
-    """The alert with only the sensor that it blames most."""
+    """The alert with only the sensor that it blames most.
+
+    >>> _shortened(b'{"id": "a", "sensors": [{"name": "flow"}, {"name": "rpm"}]}')
+    b'{"id":"a","sensors":[{"name":"flow"}]}'
+    """
     alert = json.decode(payload)
     return json.encode(alert | {"sensors": alert["sensors"][:1]})
