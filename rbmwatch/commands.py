@@ -48,8 +48,7 @@ class Parcel(Request):
     record: AssetRecord
     history: list[bytes]
     models: list[tuple[ModelRecord, bytes]]
-    kept: bytes | None = None
-    alerts: list[tuple[str, Alert]] = []
+    alerts: list[Alert] = []
 
 
 Command = Status | Accept | Confirm | Silence | Retrain | Rollback | Forget | Parcel

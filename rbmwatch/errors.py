@@ -9,3 +9,7 @@ class ConfigError(UserError):
     """Starting again will not help. The systemd unit does not restart on this status (EX_CONFIG)."""
 
     exit_status = 78
+
+
+class ModelError(ValueError):
+    """Readings that cannot be learned, or a model file that cannot be used. The message is meant for the user."""

@@ -7,10 +7,12 @@ from typing import Any, Literal
 from msgspec import Struct, to_builtins
 
 from rbmwatch.clock import rfc3339
+from rbmwatch.terms import Chart, SensorKind
 
 State = Literal["learning", "normal", "alerting", "stale", "off"]
 Severity = Literal["info", "warning"]
 Kind = Literal["anomaly", "drift", "limit", "stale", "notice", "test"]
+Resolution = Literal["recovered", "accepted", "learned", "superseded", "stopped", "removed"]
 
 
 class Samples(Struct, gc=False):
@@ -59,6 +61,41 @@ class Blame(Struct, frozen=True):
     share: float
 
 
+class Latest(Struct, frozen=True):
+    """An alert as of its newest reading."""
+
+    time: float
+    score: float | None
+    summary: str
+    sensors: tuple[Blame, ...]
+
+
+class Cause(Struct, frozen=True):
+    """An excursion that is part of an anomaly."""
+
+    sensor: str
+    whole: bool  # it is the whole reading's, and `sensor` is only the furthest off
+    chart: Chart
+    kind: SensorKind
+    onset: float
+    first_miss: float  # how far off it was when it joined the alert, in real units
+    miss: float  # and at its peak
+    peak: float
+    size: float  # its score over the last hours
+    score: float
+    summary: str
+    blame: Blame
+    early: bool  # too little had been seen of the asset, or of this sensor, to call it a fault
+    trust: float = 1.0
+    end: float | None = None
+    learned: bool = False
+
+    @property
+    def key(self) -> str | None:
+        """What fires: a sensor, or the whole reading."""
+        return None if self.whole else self.sensor
+
+
 def new_alert_id() -> str:
     return secrets.token_hex(8)
 
@@ -77,8 +114,26 @@ class Alert(Struct, frozen=True):
     model_version: int | None = None
     sensors: tuple[Blame, ...] = ()
     verdict: Literal["accepted", "confirmed", "learned"] | None = None
-    interrupted: bool = False  # it ended because the machine went off or the settings changed, not by recovery
     silenced: bool = False  # recorded, but never published
+    resolution: Resolution | None = None
+    latest: Latest | None = None
+    causes: tuple[Cause, ...] = ()
+    judged: float | None = None  # when it was confirmed, in the data's time
+    generation: int = 0  # how many alerts of this incident it has superseded
+
+    @property
+    def sensor(self) -> str | None:
+        """The one that it names first."""
+        return self.sensors[0].name if self.sensors else None
+
+    @property
+    def present(self) -> Latest:
+        return self.latest or Latest(self.start, self.score, self.summary, self.sensors)
+
+    @property
+    def is_note(self) -> bool:
+        """It waits for review, and asks for nobody's attention."""
+        return self.kind == "drift" and self.severity == "info"
 
     @property
     def status(self) -> str:
@@ -98,4 +153,11 @@ class Alert(Struct, frozen=True):
             "model_version": self.model_version,
             "summary": self.summary,
             "sensors": to_builtins(list(self.sensors)),
+            "latest": {
+                "time": rfc3339(self.present.time),
+                "score": self.present.score,
+                "summary": self.present.summary,
+                "sensors": to_builtins(list(self.present.sensors)),
+            },
+            "resolution": self.resolution,
         }

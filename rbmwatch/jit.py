@@ -17,8 +17,10 @@ FAST = {"contract", "reassoc", "arcp", "nsz", "afn"}
 
 @functools.cache
 def _digest(folder: Path) -> int:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return zlib.crc32(b"".join(source for source in sources if b"@kernel" in source))
+    """Of all that a kernel in this folder may compile in: its neighbours, their constants, and the machines."""
+    paths = sorted({*folder.glob("*.py"), *(folder.parent / "rbm").glob("*.py")})
+    sources = {path: path.read_bytes() for path in paths}
+    return zlib.crc32(b"".join(text for path, text in sources.items() if b"@kernel" in text or path.stem == "tuning"))
 
 
 def kernel(*, fast: bool = False, inline: bool = False, allocates: bool = True) -> Callable[[Function], Function]:
@@ -38,7 +40,7 @@ def kernel(*, fast: bool = False, inline: bool = False, allocates: bool = True) 
 
     def decorate(function: Function) -> Function:
         # Numba's cache notices edits to a kernel's own file only. The name picks the cache file, so with
-        # this suffix an edit to a kernel that it calls, in the same folder, is noticed too.
+        # this suffix an edit to a kernel that it calls is noticed too.
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
         compiled = compile_lazily(function)
         with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself

@@ -2,6 +2,26 @@
 
 from msgspec import Struct
 
+from rbmwatch.events import Kind
+
+
+class Excuse(Struct, frozen=True):
+    """An accepted condition that may not have cleared yet, and raises no new alert meanwhile."""
+
+    kind: Kind
+    sensor: str | None
+    miss: float = 0.0  # of an anomaly; a far larger one is news
+    until: float | None = None  # in the data's time; without it, until the condition clears
+
+
+class Habit(Struct, frozen=True):
+    """What is normal at one time of the day or week only."""
+
+    period: float
+    phase: float  # seconds into the period at which it may begin
+    length: float
+    misses: tuple[tuple[str | None, float], ...]  # by sensor, or None for the whole reading
+
 
 class AssetRecord(Struct):
     id: int
@@ -18,8 +38,8 @@ class AssetRecord(Struct):
     last_training: str = ""  # a sentence about the last attempt
     silenced_until: float = 0.0
     maintenance: list[tuple[float, float]] = []
-    excused: list[str] = []  # accepted conditions that have not cleared yet
-    wear: dict[str, float] = {}  # each sensor's departure from the reference when it was last reported
+    excuses: list[Excuse] = []
+    habits: tuple[Habit, ...] = ()
 
 
 class ModelRecord(Struct, frozen=True):
@@ -33,6 +53,9 @@ class ModelRecord(Struct, frozen=True):
     covered: float
     sensors: tuple[str, ...]
     left_out: dict[str, str]
+    # What belongs to the asset while this model is at work:
+    habits: tuple[Habit, ...] = ()
+    reference_version: int | None = None
 
 
 class Delivery(Struct, frozen=True):

@@ -73,10 +73,6 @@ class History(NamedTuple):
     def take(self, rows: Any) -> Self:
         return type(self)(*(column[rows] for column in self))
 
-    def tail(self, count: int) -> Self:
-        """The newest readings of the sort that gets a score."""
-        return self.take(np.flatnonzero((self.flags & (LATE | OFF | OPEN)) == 0)[-count:])
-
     def closed(self) -> Self:
         """Without the open readings that a later one replaced. Needs the order of arrival."""
         replaced = (self.flags & OPEN) != 0
@@ -88,6 +84,8 @@ class History(NamedTuple):
     def tidy(self) -> Self:
         """In order of time, and with each redelivered reading once."""
         history = self.closed()
+        if (history.times[1:] > history.times[:-1]).all() and not (history.flags & LATE).any():
+            return history
         history = history.take(np.argsort(history.times, kind="stable"))
         return history.take(~(history._copies() | history._fragments()))
 

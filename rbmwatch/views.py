@@ -79,6 +79,7 @@ class SensorInfo(Struct):
     unit: str
     rate: bool  # a running total, which is judged by how fast it rises
     left_out: str | None  # why the model does not judge it
+    kind: str | None = None  # what the model takes it for
 
 
 class AssetDetail(Struct):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from rbmwatch.config.settings import Settings
-from rbmwatch.engine.fleet import Fleet
-from rbmwatch.engine.intake import Intake
 from rbmwatch.errors import UserError
 from rbmwatch.files import Table
 from rbmwatch.rows import OPEN, History
+from rbmwatch.stream.fleet import Fleet
+from rbmwatch.stream.intake import Intake
 
 
 def assembled(table: Table, name: str, settings: Settings) -> tuple[list[str], Iterator[History]]:

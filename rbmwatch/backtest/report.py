@@ -17,10 +17,10 @@ from rbmwatch.backtest.report_plots import charted, plots
 from rbmwatch.backtest.run import Backtest
 from rbmwatch.backtest.summary import Summary
 from rbmwatch.clock import DAY, spoken
+from rbmwatch.detect import Model
 from rbmwatch.errors import UserError
 from rbmwatch.events import Alert
 from rbmwatch.files import Table
-from rbmwatch.model import Model
 from rbmwatch.text import printable
 
 

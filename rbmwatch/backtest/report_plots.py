@@ -7,9 +7,9 @@ import numpy as np
 from rbmwatch.backtest.readings import assembled
 from rbmwatch.backtest.run import Backtest
 from rbmwatch.clock import DAY
+from rbmwatch.detect import Model
 from rbmwatch.events import Alert
 from rbmwatch.files import Table
-from rbmwatch.model import Model
 from rbmwatch.monitor.expectations import expectations
 from rbmwatch.rows import Floats, History, spans
 from rbmwatch.web.plots import Plot

@@ -10,18 +10,19 @@ import numpy as np
 
 from rbmwatch.clock import HOUR, WEEK
 from rbmwatch.config.settings import Settings
-from rbmwatch.engine.fleet import Asset
-from rbmwatch.engine.jobs import Status
-from rbmwatch.engine.tracks import patience
 from rbmwatch.errors import UserError
 from rbmwatch.events import Alert
 from rbmwatch.files import Chunk, Table
+from rbmwatch.learn.jobs import Status
 from rbmwatch.monitor.monitor import Monitor, run_job
 from rbmwatch.monitor.upkeep import Upkeep
 from rbmwatch.rows import OPEN, Floats
 from rbmwatch.store import Store
+from rbmwatch.stream.fleet import Asset
+from rbmwatch.stream.tracks import patience
 
 _MOST_ROWS = 20_000
+_LONGEST_BATCH = 6 * HOUR  # an alert that ends inside a batch may ask for a training, which waits for its end
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def backtest(
 ) -> Backtest:
     result, heads, done = Backtest(asset, settings), [], 0
     with scratch_monitor(settings, 0.0) as monitor:
-        engine, upkeep = monitor.engine, Upkeep(monitor, sweep=WEEK, journal_entries=200)
+        engine, upkeep = monitor.engine, Upkeep(monitor, sweep=WEEK, journal_entries=16)
         monitor.on_alert = lambda alert: result.alerts.update({alert.id: alert})
         previous = None
         for times, values in _steps(table.chunks(), monitor, asset):
@@ -112,6 +113,9 @@ def _steps(chunks: Iterable[Chunk], monitor: Monitor, name: str) -> Iterator[tup
         while start < len(chunk.times):
             times = chunk.times[start : start + _MOST_ROWS]
             count = _until_next_event(times, monitor, monitor.fleet.assets.get(name))
+            missing = np.isnan(chunk.values[max(start - 1, 0) : start + count])
+            if (missing != missing[0]).any():  # a sensor's silence is noticed between batches
+                count = min(count, int(np.searchsorted(times, times[0] + HOUR)) + 1)
             yield times[:count], chunk.values[start : start + count]
             start += count
 
@@ -123,7 +127,7 @@ def _until_next_event(times: Floats, monitor: Monitor, asset: Asset | None) -> i
     longest = patience(track, stale_after)
     if times[0] - track["latest"] > longest:
         return 1
-    due = min(track["train_time"], track["latest"] + track["train_age"] - track["age"], times[0] + HOUR)
+    due = min(track["train_time"], track["latest"] + track["train_age"] - track["age"], times[0] + _LONGEST_BATCH)
     count = int(min(np.searchsorted(times, due) + 1, track["train_rows"] - track["usable"], len(times)))
     gaps = np.flatnonzero(np.diff(times[: max(count, 1)]) > longest)
     return max(int(gaps[0]) + 1 if len(gaps) else count, 1)

@@ -10,10 +10,10 @@ import typer
 
 from rbmwatch.cli import options as o
 from rbmwatch.cli.options import app
-from rbmwatch.errors import UserError
+from rbmwatch.errors import ModelError, UserError
 
 if TYPE_CHECKING:
-    from rbmwatch.model import Model
+    from rbmwatch.detect import Model
 
 ModelFile = Annotated[Path, typer.Option("--model", metavar="FILE", help="From `rbmwatch train --out`.")]
 As = Annotated[str | None, typer.Option("--asset", metavar="NAME", help="Whose [assets] settings apply.")]
@@ -21,11 +21,14 @@ As = Annotated[str | None, typer.Option("--asset", metavar="NAME", help="Whose [
 
 @app.command()
 @o.reads_files
-def inspect(context: typer.Context, files: o.Files, as_json: o.AsJson = False) -> None:
+def inspect(
+    context: typer.Context, files: o.Files, as_json: o.AsJson = False, asset: As = None, config: o.Config = None
+) -> None:
     """Show what is understood of a file, and what is ignored and why."""
     import numpy as np
 
     from rbmwatch.cli.inventory import Inventory
+    from rbmwatch.cli.learning import sensor_kinds
     from rbmwatch.cli.tables import asset_name, open_table
 
     table, inventory = open_table(files, context.params), Inventory()
@@ -34,6 +37,7 @@ def inspect(context: typer.Context, files: o.Files, as_json: o.AsJson = False) -
         for sensor, column in zip(table.sensors, chunk.values.T, strict=True):
             if len(values := column[~np.isnan(column)]):
                 inventory.add(asset_name(files), sensor, len(values), (float(values.min()), float(values.max())), span)
+    inventory.note_kinds(asset_name(files), sensor_kinds(table, asset or asset_name(files), o.settings_from(config)))
     inventory.show([{"name": name, "reason": reason} for name, reason in table.ignored], as_json, table.notes)
 
 
@@ -139,7 +143,7 @@ def sample(
     """Draw normal readings from a model: what does normal look like at this speed?"""
     import numpy as np
 
-    from rbmwatch import model as models
+    from rbmwatch import detect
     from rbmwatch.cli.output import print_table
     from rbmwatch.files import write_csv
 
@@ -152,7 +156,7 @@ def sample(
             raise UserError(f"--given {text}: write a sensor and a number, such as speed=1200") from None
     loaded = _load(model)
     with _model_errors(model):
-        rows = models.sample(loaded, count, held, seed)
+        rows = detect.sample(loaded, count, held, seed)
     names = [f"{name} per second" if name in loaded.rates else name for name in loaded.sensors]
     if ranges:
         quantiles = np.quantile(rows, [0.05, 0.5, 0.95], axis=0).tolist()
@@ -167,7 +171,7 @@ def _protect(files: list[Path], output: Path | None) -> None:
 
 
 def _load(path: Path) -> "Model":
-    from rbmwatch.model import Detector
+    from rbmwatch.detect import Detector
 
     with _model_errors(path):
         return Detector.load(path).model
@@ -175,8 +179,6 @@ def _load(path: Path) -> "Model":
 
 @contextmanager
 def _model_errors(path: Path) -> Iterator[None]:
-    from rbmwatch.model import ModelError
-
     try:
         yield
     except ModelError as error:

@@ -1,7 +1,7 @@
 """What `inspect` and `discover` report: assets and sensors as decoded, and what was ignored."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,11 @@ class Inventory:
         entry = seen.sensors.setdefault(sensor, {"name": sensor, "count": 0, "min": low, "max": high})
         entry.update(count=entry["count"] + count, min=min(entry["min"], low), max=max(entry["max"], high))
 
+    def note_kinds(self, asset: str, kinds: Mapping[str, str]) -> None:
+        """What each sensor would be taken for. One that would be left out has no kind."""
+        for name, entry in self.assets.get(asset, _Seen()).sensors.items():
+            entry["kind"] = kinds.get(name)
+
     def show(self, ignored: Sequence[dict[str, Any]], as_json: bool, notes: Sequence[str] = ()) -> None:
         if as_json:
             assets = [
@@ -46,7 +51,8 @@ class Inventory:
             return
         for name, seen in sorted(self.assets.items()):
             say(f"{name}, {moment(seen.first)} to {moment(seen.last)}" if math.isfinite(seen.first) else name)
-            print_table(["sensor", "count", "min", "max"], (list(entry.values()) for entry in seen.sensors.values()))
+            entries = list(seen.sensors.values())
+            print_table(["sensor", *list(entries[0])[1:]], (list(entry.values()) for entry in entries))
             print()
         if ignored:
             print("Ignored")

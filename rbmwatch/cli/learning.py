@@ -12,16 +12,19 @@ from rbmwatch.cli.output import progress, remark, say
 from rbmwatch.cli.tables import labels_of
 from rbmwatch.clock import spoken
 from rbmwatch.commands import Parcel
-from rbmwatch.config.assets import matches
 from rbmwatch.config.settings import Settings
-from rbmwatch.engine.lifecycle import model_record
+from rbmwatch.detect import Bank, Model, train
+from rbmwatch.detect.sensors import survey
 from rbmwatch.errors import UserError
 from rbmwatch.events import Alert, new_alert_id
 from rbmwatch.files import Table, write_csv
-from rbmwatch.model import Bank, Model, train
+from rbmwatch.learn.lifecycle import model_record
 from rbmwatch.records import AssetRecord
 from rbmwatch.rows import DEVICE_TIME, OFF, History, ages, spans
 from rbmwatch.store.readings import pack
+from rbmwatch.terms import SensorKind
+
+_SURVEYED_VALUES = 1_000_000
 
 
 def learn(table: Table, name: str, settings: Settings, keep_history: bool, known: Sequence[str] = ()) -> Parcel:
@@ -42,7 +45,7 @@ def learn(table: Table, name: str, settings: Settings, keep_history: bool, known
             kind=settings.model.kind,
             hidden_units=settings.model.hidden_units,
             seed=settings.model.seed,
-            counters=[sensor for sensor in sensors if matches(sensor, settings.of(name).counters)],
+            kinds=settings.of(name).given_kinds(sensors),
             progress=advance,
         )
     covered = float(ages(history.times[running])[0])
@@ -68,8 +71,25 @@ def learn(table: Table, name: str, settings: Settings, keep_history: bool, known
         ),
         history=[pack(history)] if keep_history else [],
         models=[(model_record(model, 1, time.time(), "file", covered), model.to_bytes())],
-        alerts=[("anomaly", fault) for fault in faults],
+        alerts=faults,
     )
+
+
+def sensor_kinds(table: Table, name: str, settings: Settings) -> dict[str, str]:
+    """What training would take each sensor for, going by the first readings."""
+    own = settings.of(name)
+    if own.ignore or not any(map(own.takes, table.sensors)):
+        return {}
+    sensors, pages = assembled(table, name, settings)
+    first, room = [], _SURVEYED_VALUES // len(sensors)
+    for page in pages:
+        first.append(page.take(slice(room)))
+        if (room := room - len(page.times)) <= 0:
+            break
+    history = History.join(first, len(sensors))
+    history = history.take((history.flags & OFF) == 0)
+    found = survey(history.times, history.values, sensors, [], own.given_kinds(sensors), None)
+    return {sensor: SensorKind(kind).word for sensor, kind in zip(found.sensors, found.profiles["kind"], strict=True)}
 
 
 def _faults(table: Table, name: str) -> list[Alert]:
@@ -88,6 +108,7 @@ def _faults(table: Table, name: str) -> list[Alert]:
             summary,
             float(times[end - 1]),
             verdict="confirmed",
+            resolution="recovered",
         )
         for first, end in spans(labels)
     ]

@@ -77,7 +77,7 @@ def _daemon_lines(daemon: DaemonStatus | None) -> list[str]:
 
 
 def _note(asset: AssetStatus) -> str:
-    notes = [f"{alert.summary} ({alert.id})" for alert in asset.alerts] or [asset.waiting]
+    notes = [f"{alert.present.summary} ({alert.id})" for alert in asset.alerts] or [asset.waiting]
     if asset.model_version is None:
         notes.append(asset.last_training)
     if asset.silenced_until:

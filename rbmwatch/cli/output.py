@@ -35,7 +35,15 @@ def print_alerts(alerts: Iterable[Alert]) -> None:
     print_table(
         ["id", "asset", "kind", "severity", "start", "end", "summary"],
         (
-            (a.id, a.asset, a.kind, a.severity, moment(a.start), moment(a.end) or "firing", a.summary + _marks(a))
+            (
+                a.id,
+                a.asset,
+                a.kind,
+                a.severity,
+                moment(a.start),
+                moment(a.end) or "firing",
+                (a.summary if a.end else a.present.summary) + _marks(a),
+            )
             for a in alerts
         ),
     )
@@ -60,7 +68,9 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
 
 
 def _marks(alert: Alert) -> str:
-    return "".join(f" ({mark})" for mark in (alert.verdict, alert.silenced and "silenced") if mark)
+    return "".join(
+        f" ({mark})" for mark in dict.fromkeys((alert.resolution, alert.verdict, alert.silenced and "silenced")) if mark
+    )
 
 
 def _cell(value: object) -> str:

@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from rbmwatch.clock import MINUTE
 from rbmwatch.config.section import Duration, DurationOrZero, Section
+from rbmwatch.terms import SensorKind
 
 MOST_CODES = 4
 _CONDITION = re.compile(r"\s*(.+?)(?:\s*(<=|>=|==|<|>|=)|\s+(below|above|is)\s)\s*([-+]?\d+(?:\.\d+)?)\s*")
@@ -20,7 +21,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]")) for pattern in patterns)
 
 
-class Condition(NamedTuple):
+class Interval(NamedTuple):
     """A sensor inside a closed range."""
 
     sensor: str
@@ -58,6 +59,7 @@ class AssetSettings(Section):
     include: tuple[str, ...] = ("*",)
     exclude: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
+    kinds: dict[str, Literal["level", "total", "direction", "switch", "state"]] = Field(default_factory=dict)
     missing_codes: dict[str, Annotated[tuple[float, ...], Field(max_length=MOST_CODES)]] = Field(default_factory=dict)
     units: dict[str, str] = Field(default_factory=dict)
     limits: dict[str, Limit] = Field(default_factory=dict)
@@ -71,11 +73,16 @@ class AssetSettings(Section):
     @classmethod
     def _condition(cls, text: str | None) -> str | None:
         if text is not None:
-            Condition.parse(text)
+            Interval.parse(text)
         return text
 
     def takes(self, sensor: str) -> bool:
         return matches(sensor, self.include) and not matches(sensor, self.exclude)
+
+    def given_kinds(self, sensors: Iterable[str]) -> dict[str, SensorKind]:
+        """What some of these sensors must be taken for; the last pattern that matches decides."""
+        patterns = [*((pattern, "total") for pattern in self.counters), *self.kinds.items()]
+        return {name: SensorKind[word.upper()] for name in sensors for key, word in patterns if matches(name, [key])}
 
     def codes(self, sensor: str) -> tuple[float, ...]:
         """The values that stand for a dead probe; the last pattern that matches decides."""

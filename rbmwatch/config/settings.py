@@ -19,7 +19,7 @@ _UNCONFIGURED = AssetSettings()
 
 class StateSettings(Section):
     dir: Path | None = None
-    retention: Duration = 90 * DAY
+    retention: Duration = 400 * DAY
     alert_retention: Duration = 365 * DAY
     forget_after: Duration = 365 * DAY
     keep_models: int = Field(5, ge=2)
@@ -36,7 +36,7 @@ class ModelSettings(Section):
 
 class TrainingSettings(Section):
     min_readings: int = Field(400, ge=50)
-    window: Duration = 28 * DAY
+    window: Duration = 365 * DAY
     schedule: str = "1d"
     timezone: ZoneInfo | None = None
     timeout: Duration = 10 * MINUTE

@@ -9,8 +9,8 @@ from typing import get_args
 from msgspec import json
 
 from rbmwatch.config.settings import Settings
-from rbmwatch.engine.fleet import Fleet
 from rbmwatch.events import Publish, State
+from rbmwatch.stream.fleet import Fleet
 
 # Where Home Assistant's statestream repeats an entity. A number is added to an entity id that is taken.
 _ECHO = re.compile(r"(?:^|/)(?:binary_sensor/(\w+)_problem|sensor/(\w+)_(?:state|score))(?:_\d+)?/[^/]+$")

@@ -6,10 +6,10 @@ from rbmwatch.config.settings import Settings
 from rbmwatch.daemon.home_assistant import Echoes
 from rbmwatch.daemon.tally import Tally
 from rbmwatch.decode import Decoder
-from rbmwatch.engine.fleet import Refused
 from rbmwatch.events import Ignored, Liveness, Publish, Samples
 from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.mqtt import Link, Message
+from rbmwatch.stream.fleet import Refused
 
 _STALL = 2.0
 _LONGEST_BACKLOG = 10.0

@@ -74,7 +74,7 @@ def _build(
 
 def _rehearse() -> None:
     """Compile or load the kernels now, rather than while the broker waits."""
-    from rbmwatch.engine.engine import Engine
+    from rbmwatch.engine import Engine
 
     engine = Engine(Settings())
     engine.intake.add(Samples("asset", None, ("a", "b"), (0.0, 0.0)), time.time())

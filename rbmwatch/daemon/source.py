@@ -68,7 +68,13 @@ class LiveView:
         del alerts[len(status.alerts) + closed :]
         left_out = next((model.left_out for model in models if model.version == status.model_version), {})
         sensors = [
-            SensorInfo(sensor, asset.settings.units.get(sensor, ""), sensor in asset.rates, left_out.get(sensor))
+            SensorInfo(
+                sensor,
+                asset.settings.units.get(sensor, ""),
+                sensor in asset.rates,
+                left_out.get(sensor),
+                asset.kinds[sensor].word if sensor in asset.kinds else None,
+            )
             for sensor in record.sensors
         ]
         return AssetDetail(status, sensors, alerts, models, record.reference_version)

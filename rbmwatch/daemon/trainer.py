@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from rbmwatch.clock import spoken
-from rbmwatch.engine.jobs import Job, Outcome
+from rbmwatch.learn.jobs import Job, Outcome
 
 _IDLE = 30.0  # then the process ends, and gives its memory back
 

@@ -28,7 +28,7 @@ class Troubles:
 
     def end(self, cause: str) -> None:
         if alert := self.open.pop(cause, None):
-            self._announce(cause, replace(alert, end=max(time.time(), alert.start)))
+            self._announce(cause, replace(alert, end=max(time.time(), alert.start), resolution="recovered"))
 
     def _announce(self, cause: str, alert: Alert) -> None:
         self._monitor.publish(alert)

@@ -14,7 +14,7 @@ def main() -> None:
     with suppress(OSError):  # when memory runs out, the kernel should take this process and not the daemon
         Path("/proc/self/oom_score_adj").write_text("1000")
     # After `nice`, since loading these is itself heavy.
-    from rbmwatch.engine.jobs import Outcome
+    from rbmwatch.learn.jobs import Outcome
     from rbmwatch.monitor.monitor import run_job
     from rbmwatch.store import Store
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from rbmwatch.engine.training import TAIL
-from rbmwatch.model import Bank, Model
+from rbmwatch.detect import Bank, Model
 from rbmwatch.rows import Floats, History
 
 
@@ -17,7 +16,7 @@ def expectations(
 
     The sensors in `rates` are running totals, and are given as their rise in a second.
     """
-    waiting, bank, tail = deque(models), Bank(), History.empty(len(sensors))
+    waiting, bank = deque(models), Bank()
     position, model = {name: column for column, name in enumerate(sensors)}, None
     as_rate = np.array([name in rates for name in sensors], bool)
     comparable = as_rate
@@ -28,12 +27,10 @@ def expectations(
                 due = waiting.popleft()[1]
             if due:
                 model = Model.from_bytes(due)
-                bank.load(0, model, [position.get(name, -1) for name in model.sensors])
+                bank.load(0, model, [position.get(name, -1) for name in model.sensors], state=bank.state(0))
                 comparable = as_rate == [name in model.rates for name in sensors]
-                _score(bank, tail)
             cut = np.searchsorted(page.times, waiting[0][0], "right") if waiting else len(page.times)
             part, page = page.take(slice(cut)), page.take(slice(cut, None))
-            tail = History.join([tail, part.take(slice(-TAIL, None))]).take(slice(-TAIL, None))
             observed, expected = _score(bank, part) if model else np.full((2, *part.values.shape), np.nan)
             observed[:, ~comparable] = expected[:, ~comparable] = np.nan
             yield part._replace(values=np.where(as_rate, observed, part.values)), expected

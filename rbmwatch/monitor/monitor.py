@@ -1,27 +1,33 @@
 """Restores the engine from the store, and commits each batch's readings, alerts and models together."""
 
 import logging
+import math
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from rbmwatch.alerts.book import Change
+from rbmwatch.clock import DAY
 from rbmwatch.config.settings import Settings
-from rbmwatch.engine.alerts import Change
-from rbmwatch.engine.engine import Engine
-from rbmwatch.engine.fleet import Asset
-from rbmwatch.engine.jobs import Job, Outcome
-from rbmwatch.engine.lessons import teachable
-from rbmwatch.engine.training import MOST_ROWS, MOST_VALUES, TAIL, Material, retrain
+from rbmwatch.detect import Model
+from rbmwatch.detect.tuning import MEMORY
+from rbmwatch.engine import Engine
+from rbmwatch.errors import ModelError
 from rbmwatch.events import Alert, State
-from rbmwatch.model import Model, ModelError
+from rbmwatch.learn.jobs import Job, Outcome
+from rbmwatch.learn.periods import teachable
+from rbmwatch.learn.training import MOST_ROWS, MOST_VALUES, Material, retrain
 from rbmwatch.monitor.outbox import Outbox
+from rbmwatch.records import ModelRecord
 from rbmwatch.rows import OPEN, Rows
 from rbmwatch.store import Store, StoredAsset, damaged
+from rbmwatch.stream.fleet import Asset
 
 log = logging.getLogger(__name__)
 
 _RETRY = 1.0  # seconds between attempts on a full disk
+_TEACHING_ROWS = 2048  # of each accepted period
 
 
 class Monitor:
@@ -89,7 +95,7 @@ class Monitor:
         self._writes.append(write)
 
     def save(self, asset: Asset) -> None:
-        scoring = self.engine.bank.state(asset.slot) if asset.modelled else None
+        scoring = self.engine.bank.state(asset.slot)
         self.store.save_asset(StoredAsset(asset.record, self.fleet.snapshot(asset), scoring, self.entry))
 
     def cleared(self, name: str) -> None:
@@ -110,18 +116,18 @@ class Monitor:
         if installed and outcome.model:
             keep = self.fleet.settings.state.keep_models
             self.later(partial(self.store.save_model, asset.record, installed, outcome.model, keep))
-        if outcome.kept:
-            self.later(partial(self.store.save_kept, asset.record.id, outcome.kept))
         level = logging.WARNING if outcome.status == "failed" else logging.INFO
         version = f"model {installed.version} " if installed else ""
         log.log(level, "%s: %s%s", asset.name, version, asset.record.last_training)
 
-    def switch(self, asset: Asset, version: int) -> None:
-        """Put a stored model to work."""
-        model = load_model(self.store, asset.record.id, version)
+    def switch(self, asset: Asset, stored: ModelRecord) -> None:
+        """Put a stored model to work, with all that belonged to it."""
+        model, record = load_model(self.store, asset.record.id, stored.version), asset.record
         assert model is not None
-        asset.record.model_version = version
-        self.engine.lifecycle.load(asset, model, tail=self.store.readings.recent(asset.record.id, 0, TAIL).tail(TAIL))
+        record.model_version, record.covered, record.habits = stored.version, stored.covered, stored.habits
+        record.reference_version = stored.reference_version or record.reference_version
+        record.excuses = [excuse for excuse in record.excuses if excuse.kind != "anomaly"]
+        self.engine.lifecycle.load(asset, model, self.engine.bank.state(asset.slot))
 
     def forget(self, asset: Asset) -> None:
         self.engine.forget(asset)
@@ -139,7 +145,7 @@ class Monitor:
         self.engine.reconfigure(settings)
         for asset in self.fleet.assets.values():
             if before.of(asset.name) != asset.settings or before.model.sensitivity != settings.model.sensitivity:
-                self._load(asset, self.engine.bank.state(asset.slot) if asset.modelled else None)
+                self._load(asset, self.engine.bank.state(asset.slot))
 
     def _gather(self) -> None:
         book = self.engine.book
@@ -152,7 +158,7 @@ class Monitor:
                 self.unannounced.add(asset.name)
             if (state := self.engine.state(asset)) != asset.state:
                 asset.state = self.states[asset.name] = state
-        # An asset is saved with its alerts, or after a crash its old evidence would open them again.
+        # An asset is saved with its alerts, or after a crash its old charts would open them again.
         self.fleet.changed |= book.touched
         book.changes, book.touched = [], set()
 
@@ -165,7 +171,7 @@ class Monitor:
             for asset in self.fleet.changed:
                 self.save(asset)
             for change in self._alerts.values():
-                store.save_alert(*change[:3])
+                store.save_alert(change.asset_id, change.alert)
             for write in self._writes:
                 # A write may have waited for a full disk until its asset was forgotten.
                 with suppress(sqlite3.IntegrityError):
@@ -193,8 +199,8 @@ class Monitor:
         journal = store.readings.journal()
         unfolded = dict(journal.by_asset())
         alerts: dict[str, dict[str, Alert]] = {}
-        for condition, alert in store.open_alerts():
-            alerts.setdefault(alert.asset, {})[condition] = alert
+        for alert in store.open_alerts():
+            alerts.setdefault(alert.asset, {})[alert.id] = alert
         for stored in store.assets():
             asset = fleet.restore(stored.record, stored.snapshot)
             asset.alerts = alerts.get(asset.name, {})
@@ -211,7 +217,7 @@ class Monitor:
         except ModelError as error:
             raise damaged(self.store.folder, f"the model of {asset.name}: {error}") from None
         if model:
-            self.engine.lifecycle.load(asset, model, state=state)
+            self.engine.lifecycle.load(asset, model, state)
 
 
 def load_model(store: Store, asset: int, version: int | None) -> Model | None:
@@ -222,12 +228,10 @@ def load_model(store: Store, asset: int, version: int | None) -> Model | None:
 def run_job(store: Store, job: Job) -> Outcome:
     """Read what a training needs, and train."""
     key, most = job.record.id, min(MOST_ROWS, MOST_VALUES // max(len(job.record.sensors), 1))
-    alerts = store.alerts(key)
-    material = Material(
-        history=store.readings.recent(key, job.reach, 4 * job.training.min_readings, most, teachable(alerts)),
-        kept=store.kept(key),
-        alerts=alerts,
-        current=load_model(store, key, job.record.model_version),
-        reference=load_model(store, key, job.record.reference_version),
-    )
+    alerts, current = store.alerts(key), load_model(store, key, job.record.model_version)
+    # The readings that the model has not seen give its peaks, and the recent ones weigh most.
+    dense = [(current.last - DAY, math.inf, 2 * most), (current.last - MEMORY, math.inf, most // 2)] if current else []
+    dense += [(start, end, _TEACHING_ROWS) for start, end in teachable(alerts)]
+    history = store.readings.recent(key, job.training.window, 4 * job.training.min_readings, most, dense)
+    material = Material(history, alerts, current, partial(load_model, store, key))
     return retrain(job, material)

@@ -6,8 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rbmwatch.commands import Parcel
-from rbmwatch.engine.alerts import Change
-from rbmwatch.model import Model
+from rbmwatch.detect import Model
 from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.rows import BACKLOG, LATE, OFF, OPEN, History, ages
 from rbmwatch.store.readings import unpack
@@ -28,8 +27,6 @@ def adopt(monitor: Monitor, parcel: Parcel) -> str:
 
     for page in pages:
         monitor.later(partial(store.readings.add, record.id, arranged(page)))
-    if parcel.kept:
-        monitor.later(partial(store.save_kept, record.id, arranged(unpack(parcel.kept))))
     history = History.join([page._replace(values=page.values[:, :0]) for page in pages])
     track = fleet.track(asset)
     track["readings"] += len(history.times)
@@ -40,20 +37,19 @@ def adopt(monitor: Monitor, parcel: Parcel) -> str:
         track["longest"] = track["second"] = np.quantile(np.diff(history.times), 0.99)
     track["latest"] = track["latest"] or history.times.max(initial=0.0)
     record.maintenance = given.maintenance + record.maintenance
-    for condition, alert in parcel.alerts:
-        if alert.end is None and asset.alerts.setdefault(condition, alert) is not alert:
-            alert = replace(alert, end=float(track["latest"]))
-        engine.book.changes.append(Change(record.id, condition, alert, False))
+    shift = record.last_version if given.model_version in models else 0
+    for alert in parcel.alerts:
+        engine.book.adopt(asset, replace(alert, model_version=alert.model_version and alert.model_version + shift))
     if given.model_version in models:
-        shift = record.last_version
         record.last_version += max(models)
         record.model_version = given.model_version + shift
         record.reference_version = (given.reference_version or given.model_version) + shift
-        record.covered, record.wear, record.last_training = given.covered, given.wear, given.last_training
+        record.covered, record.habits, record.last_training = given.covered, given.habits, given.last_training
         for model, data in parcel.models:
-            renumbered = replace(model, version=model.version + shift)
+            reference = model.reference_version and model.reference_version + shift
+            renumbered = replace(model, version=model.version + shift, reference_version=reference)
             monitor.later(partial(store.save_model, record, renumbered, data, fleet.settings.state.keep_models))
-        engine.lifecycle.load(asset, models[given.model_version])
+        engine.lifecycle.load(asset, models[given.model_version], engine.bank.state(asset.slot))
         engine.lifecycle.rest(asset)
     fleet.changed.add(asset)
     return f"{record.name} took {len(history.times)} readings" + (

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 from rbmwatch.clock import DAY, MINUTE, spoken
-from rbmwatch.engine.fleet import Asset, Fleet
-from rbmwatch.engine.tracks import SPARK
+from rbmwatch.stream.fleet import Asset, Fleet
+from rbmwatch.stream.tracks import SPARK
 from rbmwatch.views import AssetStatus
 
 _RECENT = 5 * MINUTE

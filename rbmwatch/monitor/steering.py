@@ -7,15 +7,14 @@ from msgspec import msgpack
 
 from rbmwatch.clock import DAY, rfc3339
 from rbmwatch.commands import Accept, Answer, Command, Confirm, Forget, Parcel, Retrain, Rollback, Silence, Status
-from rbmwatch.engine.alerts import ANOMALY
-from rbmwatch.engine.fleet import Asset
-from rbmwatch.errors import UserError
+from rbmwatch.errors import ModelError, UserError
 from rbmwatch.events import Alert
-from rbmwatch.model import ModelError
+from rbmwatch.learn.periods import was_learned
 from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.monitor.parcels import adopt
 from rbmwatch.monitor.status import statuses
 from rbmwatch.store import unknown_asset
+from rbmwatch.stream.fleet import Asset
 
 _LONGEST_SILENCE = 365 * DAY
 _MOST_MAINTENANCE = 200
@@ -51,7 +50,7 @@ class Steering:
                         data={"daemon": self._about(), "assets": statuses(self._fleet, self._engine.book.now)}
                     )
                 case Accept():
-                    return self._accept(*self._alert(command.target))
+                    return self._accept(*self._alert(command.target, spare_confirmed=True))
                 case Confirm():
                     return self._confirm(*self._alert(command.target))
                 case Silence():
@@ -69,10 +68,9 @@ class Steering:
             return Answer(str(error), failed=True)
 
     def _accept(self, asset: Asset, alert: Alert) -> Answer:
-        self._engine.book.judge(asset, alert, "accepted", self._fleet.latest(asset))
+        self._engine.incidents.accept(asset, alert)
         if alert.kind == "drift":
-            asset.record.reference_version, asset.record.wear = asset.record.model_version, {}
-            self._fleet.changed.add(asset)
+            self._engine.lifecycle.accept_drift(asset)
             return Answer(f"{asset.name}: slow change is now measured from today's model")
         if alert.kind != "anomaly":
             return Answer(f"{asset.name}: alert {alert.id} is accepted, and stays closed until its cause has cleared")
@@ -80,10 +78,9 @@ class Steering:
         return Answer(f"{asset.name}: alert {alert.id} is accepted as normal, and will be learned")
 
     def _confirm(self, asset: Asset, alert: Alert) -> Answer:
-        learned = alert.kind == "anomaly" and (alert.verdict or alert.severity == "info")
-        self._engine.book.judge(asset, alert, "confirmed", self._fleet.latest(asset))
-        if learned:
-            self._engine.lifecycle.want(asset, "confirm")
+        self._engine.incidents.confirm(asset, alert)
+        if alert.kind in ("anomaly", "drift"):
+            self._engine.lifecycle.want(asset, "confirm" if was_learned(alert) else "retrain")
         return Answer(f"{asset.name}: alert {alert.id} is confirmed as a fault, and will never be learned")
 
     def _silence(self, asset: Asset, duration: float) -> Answer:
@@ -114,8 +111,6 @@ class Steering:
             self._engine.book.unsilence(asset)
 
     def _retrain(self, asset: Asset) -> Answer:
-        if (alert := asset.alerts.get(ANOMALY)) and alert.severity == "warning":
-            raise UserError(f"{asset.name} has an open warning; if that is normal, run: rbmwatch accept {alert.id}")
         self._engine.lifecycle.want(asset, "retrain")
         return Answer(f"{asset.name} is being retrained")
 
@@ -126,7 +121,7 @@ class Steering:
             version = max((other for other in models if other < (record.model_version or 0)), default=None)
         if version not in models:
             raise UserError(f"{asset.name} has no such earlier model; `rbmwatch models` lists those that are kept")
-        self._monitor.switch(asset, version)
+        self._monitor.switch(asset, models[version])
         self._engine.lifecycle.rest(asset)
         return Answer(f"{asset.name} is back on model {version}, until its next training")
 
@@ -135,13 +130,27 @@ class Steering:
             raise unknown_asset(name)
         return self._fleet.assets[name]
 
-    def _alert(self, target: str) -> tuple[Asset, Alert]:
+    def _alert(self, target: str, spare_confirmed: bool = False) -> tuple[Asset, Alert]:
+        """By its id, or an asset's: the newest anomaly that is open, or else any that is, or else the newest."""
         if alert := self._monitor.store.alert(target):
-            return self._asset(alert.asset), alert
+            asset = self._asset(alert.asset)
+            return asset, asset.alerts.get(alert.id, alert)
         if target not in self._fleet.assets:
             raise UserError(f"there is no alert or asset {target!r}; `rbmwatch alerts` lists them")
         asset = self._fleet.assets[target]
         alerts = [alert for alert in self._monitor.store.alerts(asset.record.id) if alert.kind != "notice"]
         if not alerts:
             raise UserError(f"{target} has had no alert")
-        return asset, asset.alerts.get(ANOMALY, alerts[0])
+
+        def spared(alert: Alert) -> bool:
+            return spare_confirmed and alert.verdict == "confirmed"
+
+        pressing = [alert for alert in asset.alerts.values() if not alert.is_note]
+        if pressing:
+            alert = max(pressing, key=lambda alert: (not spared(alert), alert.kind == "anomaly", alert.start))
+        else:
+            newest = max(alerts, key=lambda alert: alert.start)
+            alert = asset.alerts.get(newest.id, newest)
+        if spared(alert):
+            raise UserError(f"alert {alert.id} of {target} is a confirmed fault; to overturn that, accept it by its id")
+        return asset, alert

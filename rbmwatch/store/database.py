@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -14,9 +14,10 @@ FILE = "rbmwatch.db"
 _APPLICATION = 0x52424D57
 _CHECK_TIME = 3.0  # a large store is checked only this far, so that a restart stays quick
 
-# One script for each format version. Never edit one that has been released: add the next.
-MIGRATIONS = [
-    f"""
+Migration = Callable[[sqlite3.Connection], None]
+
+# Format 1. Never edit it, or a migration that has been released: add the next.
+_SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION};
     CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
     CREATE TABLE decoder (key TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -47,7 +48,6 @@ MIGRATIONS = [
     CREATE TABLE outbox (id INTEGER PRIMARY KEY, route TEXT NOT NULL, asset TEXT NOT NULL, payload BLOB NOT NULL);
     CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, request BLOB, answer BLOB);
     """
-]
 
 
 def damaged(folder: Path, cause: object) -> ConfigError:
@@ -56,7 +56,10 @@ def damaged(folder: Path, cause: object) -> ConfigError:
     )
 
 
-def connect(folder: Path, *, create: bool = False, check: bool = False) -> sqlite3.Connection:
+def connect(
+    folder: Path, migrations: Sequence[Migration], *, create: bool = False, check: bool = False
+) -> sqlite3.Connection:
+    """`migrations` lead from format 1 to each later one."""
     path = folder / FILE
     try:
         if create:
@@ -66,15 +69,21 @@ def connect(folder: Path, *, create: bool = False, check: bool = False) -> sqlit
                 path.touch(0o600)
         elif not path.exists():
             raise UserError(f"there is no store in {folder}; start `rbmwatch run` first, or give --state-dir")
-        version = _inspect(path, check)
+        version = _inspect(path, len(migrations) + 1, check)
         database = sqlite3.connect(path, isolation_level=None, timeout=10)
         if not version:
             database.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")
         database.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8000000;"
         )
-        for number, script in enumerate(MIGRATIONS[version:], version + 1):
-            database.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT;")
+        if not version:
+            database.executescript(f"BEGIN IMMEDIATE; {_SCHEMA}; PRAGMA user_version = 1; COMMIT;")
+        for number, migrate in enumerate(migrations, 2):
+            if version < number:
+                with transaction(database):
+                    if database.execute("PRAGMA user_version").fetchone()[0] < number:  # or another process has
+                        migrate(database)
+                        database.execute(f"PRAGMA user_version = {number}")
     except (OSError, sqlite3.OperationalError) as error:
         raise UserError(f"cannot open {path}: {error}; check the free space, or run as the folder's owner") from None
     except sqlite3.DatabaseError as error:
@@ -82,17 +91,17 @@ def connect(folder: Path, *, create: bool = False, check: bool = False) -> sqlit
     return database
 
 
-def _inspect(path: Path, check: bool) -> int:
+def _inspect(path: Path, newest: int, check: bool) -> int:
     """The format version. Read-only, so that a file which is refused is not touched."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=10)) as database:
         version: int = database.execute("PRAGMA user_version").fetchone()[0]
         application = database.execute("PRAGMA application_id").fetchone()[0]
         if application != _APPLICATION and database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             raise ConfigError(f"{path} belongs to another program; choose another --state-dir")
-        if version > len(MIGRATIONS):
+        if version > newest:
             raise ConfigError(
                 f"{path} has format {version}, from a newer rbmwatch than this one, which reads up to "
-                f"{len(MIGRATIONS)}; upgrade rbmwatch"
+                f"{newest}; upgrade rbmwatch"
             )
         if check:
             deadline = time.monotonic() + _CHECK_TIME

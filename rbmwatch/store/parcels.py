@@ -8,23 +8,22 @@ from msgspec import DecodeError, msgpack
 
 from rbmwatch.commands import Parcel
 from rbmwatch.errors import UserError
+from rbmwatch.store.format1 import upgraded_parcel
 from rbmwatch.store.readings import pack
 from rbmwatch.store.store import Store
 
-_MAGIC, _FORMAT = b"rbmwatch asset ", b"1\n"
+_MAGIC, _FORMAT = b"rbmwatch asset ", b"2\n"
 _LARGEST = 900_000_000  # a parcel passes through one cell of SQLite
 
 
 def wrap(store: Store, name: str) -> Parcel:
     with store.snapshot():
         record = store.asset(name)
-        conditions = {alert.id: condition for condition, alert in store.open_alerts()}
         return Parcel(
             record=record,
             history=[pack(page) for page in store.readings.pages(record.id)],
             models=[(model, store.model(record.id, model.version) or b"") for model in store.models(record.id)],
-            kept=pack(store.kept(record.id)),
-            alerts=[(conditions.get(alert.id, alert.kind), alert) for alert in store.alerts(record.id)],
+            alerts=store.alerts(record.id),
         )
 
 
@@ -39,10 +38,10 @@ def read(path: Path) -> Parcel:
     with path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise UserError(f"{path} was not written by `rbmwatch pack`")
-        if file.read(len(_FORMAT)) != _FORMAT:
+        if (version := file.read(len(_FORMAT))) not in (_FORMAT, b"1\n"):
             raise UserError(f"{path} comes from a newer rbmwatch; upgrade this one")
         checksum, body = int.from_bytes(file.read(4)), file.read()
     if checksum == zlib.crc32(body):
         with suppress(DecodeError):
-            return msgpack.decode(body, type=Parcel)
+            return msgpack.decode(body, type=Parcel) if version == _FORMAT else upgraded_parcel(body)
     raise UserError(f"{path} is damaged; pack the asset again")

@@ -18,7 +18,6 @@ from rbmwatch.store.database import transaction
 # Block n has rank r if 2**r divides n, so the blocks of rank r and above are spread evenly.
 BLOCK = 512
 _TOP_RANK = 30
-_SPAN_ROWS = 4 * BLOCK
 _PAGE = 100_000
 _PAGE_VALUES = 250_000
 _CATALOGUE = np.dtype(
@@ -63,6 +62,7 @@ class Journal(NamedTuple):
 class Readings:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+        self._unpacked: dict[tuple[Any, ...], History] = {}  # the chunks that were last read
 
     def append(self, entry: int, batches: list[Rows]) -> int:
         """Returns the bytes written."""
@@ -115,10 +115,10 @@ class Readings:
         reach: float = math.inf,
         least: int = 0,
         most: int = 2**62,
-        spans: Sequence[tuple[float, float]] = (),
+        dense: Sequence[tuple[float, float, int]] = (),
     ) -> History:
         """At least the last `reach` seconds and `least` readings. Past about `most`, older blocks are spaced out,
-        but some of each of the `spans` are always there."""
+        but each of the `dense` spans keeps about as many readings as it asks for."""
         with transaction(self._database, "DEFERRED"):
             chunks, latest = self._catalogue(asset), self._unfolded(asset)
             after = _after(chunks["rows"]) + len(latest.times)
@@ -128,11 +128,11 @@ class Readings:
             rank, row = (int(running) // (most + 1)).bit_length(), np.arange(len(latest.times))
             chosen = (chunks["rank"] >= rank) | (after < most // 4)
             unfolded = (row // BLOCK % 2**rank == 0) | (row >= len(row) - most // 4)
-            for start, end in spans:
+            for start, end, rows in dense if rank else ():
                 inside = np.flatnonzero((chunks["last"] >= start) & (chunks["first"] <= end))
-                chosen[inside[:: int(chunks["rows"][inside].sum()) // _SPAN_ROWS + 1]] = True
+                chosen[inside[:: int(chunks["rows"][inside].sum()) // rows + 1]] = True
                 inside = np.flatnonzero((latest.times >= start) & (latest.times <= end))
-                unfolded[inside[np.arange(len(inside)) // BLOCK % (len(inside) // _SPAN_ROWS + 1) == 0]] = True
+                unfolded[inside[np.arange(len(inside)) // BLOCK % (len(inside) // rows + 1) == 0]] = True
             return History.join([*self._load(chunks[chosen]), latest.take(unfolded)]).tidy()
 
     def between(self, asset: int, start: float, end: float, most: int = 2**62) -> History:
@@ -184,7 +184,13 @@ class Readings:
 
     def _load(self, chunks: NDArray[Any]) -> list[History]:
         query = "SELECT data FROM chunks WHERE id = ?"
-        return [unpack(self._database.execute(query, (key,)).fetchone()[0]) for key in sorted(chunks["id"].tolist())]
+        # One asset may be trained again and again, as in a backtest. An id alone may be used a second time.
+        keys = sorted(chunks[["id", "first", "last", "rows"]].tolist())
+        known = self._unpacked
+        self._unpacked = {
+            key: known.get(key) or unpack(self._database.execute(query, key[:1]).fetchone()[0]) for key in keys
+        }
+        return list(self._unpacked.values())
 
     def _unfolded(self, asset: int) -> History:
         found = self._database.execute("SELECT folded FROM assets WHERE id = ?", (asset,)).fetchone()

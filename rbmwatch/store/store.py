@@ -10,9 +10,9 @@ from msgspec import json
 from rbmwatch.errors import UserError
 from rbmwatch.events import Alert
 from rbmwatch.records import AssetRecord, Delivery, ModelRecord
-from rbmwatch.rows import History
 from rbmwatch.store.database import connect, transaction
-from rbmwatch.store.readings import Readings, pack, unpack
+from rbmwatch.store.format1 import upgrade_store
+from rbmwatch.store.readings import Readings
 
 _MOST_ALERTS = 5000  # for each asset
 
@@ -29,7 +29,7 @@ class Store:
 
     def __init__(self, folder: Path, *, create: bool = False, check: bool = False) -> None:
         self.folder = folder
-        self._database = connect(folder, create=create, check=check)
+        self._database = connect(folder, [upgrade_store], create=create, check=check)
         self._execute = self._database.execute
         self.readings = Readings(self._database)
 
@@ -96,19 +96,17 @@ class Store:
         return data
 
     def save_model(self, asset: AssetRecord, record: ModelRecord, data: bytes, keep: int) -> None:
-        """Older models go, except the one at work and the reference."""
+        """Older models go, except the one at work and those that drift is measured from, or may be after a rollback."""
         self._execute("INSERT INTO models VALUES (?, ?, ?, ?)", (asset.id, record.version, json.encode(record), data))
         self._execute(
-            "DELETE FROM models WHERE asset = ? AND version <= ? AND version IS NOT ? AND version IS NOT ?",
+            "DELETE FROM models WHERE asset = ?1 AND version <= ?2 AND version IS NOT ?3 AND version IS NOT ?4 "
+            "AND version NOT IN ("
+            " SELECT ifnull(json_extract(CAST(record AS TEXT), '$.model_version'), 0) FROM alerts"
+            " WHERE asset = ?1 AND end IS NULL"
+            " UNION SELECT ifnull(json_extract(CAST(record AS TEXT), '$.reference_version'), 0) FROM models"
+            " WHERE asset = ?1 AND version > ?2)",
             (asset.id, record.version - keep, asset.model_version, asset.reference_version),
         )
-
-    def kept(self, asset: int) -> History:
-        data = self._value("SELECT data FROM kept WHERE asset = ?", asset)
-        return unpack(data) if data else History.empty()
-
-    def save_kept(self, asset: int, history: History) -> None:
-        self._execute("INSERT OR REPLACE INTO kept VALUES (?, ?)", (asset, pack(history)))
 
     def alerts(self, asset: int | None = None, limit: int = -1) -> list[Alert]:
         """Open ones first, then the newest."""
@@ -120,15 +118,14 @@ class Store:
         record = self._value("SELECT record FROM alerts WHERE id = ?", key)
         return json.decode(record, type=Alert) if record else None
 
-    def open_alerts(self) -> list[tuple[str, Alert]]:
-        """Each with its condition."""
-        rows = self._execute("SELECT condition, record FROM alerts WHERE end IS NULL")
-        return [(condition, json.decode(record, type=Alert)) for condition, record in rows]
+    def open_alerts(self) -> list[Alert]:
+        rows = self._execute("SELECT record FROM alerts WHERE end IS NULL ORDER BY start")
+        return [json.decode(record, type=Alert) for (record,) in rows]
 
-    def save_alert(self, asset: int, condition: str, alert: Alert) -> None:
+    def save_alert(self, asset: int, alert: Alert) -> None:
         self._execute(
             "INSERT OR REPLACE INTO alerts SELECT ?, id, ?, ?, ?, ? FROM assets WHERE id = ?",
-            (alert.id, condition, alert.start, alert.end, json.encode(alert), asset),
+            (alert.id, alert.kind, alert.start, alert.end, json.encode(alert), asset),
         )
 
     def prune_alerts(self, asset: int, retention: float) -> None:

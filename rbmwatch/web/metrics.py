@@ -17,7 +17,7 @@ from rbmwatch.web.source import DaemonView
 MOST_ALERTS = 10  # series for each asset
 
 # A counter that first appears at 1 shows no increase, so those that are known start at 0.
-_OUTCOMES = ("accepted", "refused", "skipped", "failed")
+_OUTCOMES = ("accepted", "skipped", "failed")
 _REJECTIONS = (
     *("malformed", "not_decoded", "unknown_alias", "implausible_time", "error"),
     *("too_large", "too_deep", "too_many_sensors", "too_many_assets", "name_too_long"),
@@ -108,8 +108,14 @@ def _of_assets(assets: list[AssetStatus]) -> Iterator[tuple[str, str, Series]]:
     labels = [{"asset": asset.name} for asset in assets]
     for name, field, meaning in _FIELDS:
         yield name, meaning, zip(labels, map(attrgetter(field), assets), strict=True)
-    firing = (any(not alert.silenced for alert in asset.alerts) if asset.alerts else 0 for asset in assets)
-    yield "alert_firing", "Whether the asset has an open alert that is not silenced.", zip(labels, firing, strict=True)
+    firing = (
+        any(not (alert.silenced or alert.is_note) for alert in asset.alerts) if asset.alerts else 0 for asset in assets
+    )
+    yield (
+        "alert_firing",
+        "Whether the asset has an open alert that is neither silenced nor a note.",
+        zip(labels, firing, strict=True),
+    )
     yield "asset_state", "The asset's present state.", (({"asset": a.name, "state": a.state}, 1) for a in assets)
     progress = (({"asset": a.name}, a.progress) for a in assets if a.progress < 1)
     yield "learning_progress_ratio", "Progress towards a first model, then towards a day of history.", progress

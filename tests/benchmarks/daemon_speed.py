@@ -22,9 +22,9 @@ from rbmwatch.clock import DAY
 from rbmwatch.commands import Parcel
 from rbmwatch.config.settings import Settings
 from rbmwatch.decode import Decoder
-from rbmwatch.engine.lifecycle import model_record
+from rbmwatch.detect import train
 from rbmwatch.events import Samples
-from rbmwatch.model import train
+from rbmwatch.learn.lifecycle import model_record
 from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.monitor.parcels import adopt
 from rbmwatch.records import AssetRecord

@@ -11,8 +11,9 @@ from pathlib import Path
 import atheris
 import numpy as np
 
-from rbmwatch.model import Model, ModelError, train, watch
-from rbmwatch.model.model import _MAGIC, _PREFIX, FORMAT_VERSION
+from rbmwatch.detect import Model, train, watch
+from rbmwatch.detect.model import _MAGIC, _PREFIX, FORMAT_VERSION
+from rbmwatch.errors import ModelError
 
 # Only these, since Numba cannot compile instrumented kernels.
 atheris.instrument_func(Model.from_bytes.__func__)

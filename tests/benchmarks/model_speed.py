@@ -13,8 +13,8 @@ from pyod.models.iforest import IForest
 from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 
-from rbmwatch.model import RBM, Bank, Detector, Model
-from rbmwatch.model.machine import free_energy
+from rbmwatch import RBM, Bank, Detector, Model
+from rbmwatch.rbm.machine import free_energy
 
 rng = np.random.default_rng(0)
 

@@ -35,7 +35,6 @@ def test_an_operators_day(tmp_path, mosquitto, probe, running):
         (alert,) = watch(recording.take(20) + recording.take(100, clogged=True), probe.alerts)
         assert alert["severity"] == "warning"
         assert alert["id"] in daemon.cli("alerts").stdout
-        assert f"accept {alert['id']}" in daemon.cli("retrain", PUMP, status=1).stderr
 
         daemon.cli("accept", alert["id"])
         watch([], lambda: probe.alerts(status="resolved") and daemon.metric("model_version") == 2)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rbmwatch import Detector
-from rbmwatch.engine.training import TAIL
+from rbmwatch.learn.training import TAIL
 from rbmwatch.store import Store
 from tests.harness.daemon import START, Recording, cli, write_csv
 from tests.harness.processes import Server, fetch, free_port, program, until

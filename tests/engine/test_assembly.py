@@ -5,9 +5,9 @@ import pytest
 
 from rbmwatch import limits
 from rbmwatch.clock import DAY
-from rbmwatch.engine.fleet import Refused
 from rbmwatch.events import Liveness
 from rbmwatch.rows import BACKLOG, LATE, OFF
+from rbmwatch.stream.fleet import Refused
 from tests.harness.daemon import START
 
 

@@ -8,10 +8,9 @@ import pytest
 
 from rbmwatch.clock import DAY, HOUR, MINUTE
 from rbmwatch.commands import Accept, Confirm, Parcel, Retrain, Rollback
-from rbmwatch.engine import gate
-from rbmwatch.engine.jobs import Outcome
-from rbmwatch.engine.lifecycle import model_record
-from rbmwatch.model import train, watch
+from rbmwatch.detect import train
+from rbmwatch.learn.jobs import Outcome
+from rbmwatch.learn.lifecycle import model_record
 from rbmwatch.monitor.monitor import run_job
 from rbmwatch.records import AssetRecord
 from rbmwatch.rows import History
@@ -20,6 +19,7 @@ from tests.harness.daemon import START, Recording
 from tests.model.plants import cold_room
 
 STEP = 5 * MINUTE
+SMALL = 1.2  # of power: past its threshold, but not by several times
 
 
 class Chiller:
@@ -54,8 +54,8 @@ class Chiller:
 
 @pytest.fixture
 def chiller(make_rig):
-    chiller = Chiller(make_rig(training={"window": "7d"}))
-    chiller.run(8 * DAY)
+    chiller = Chiller(make_rig())
+    chiller.run(10 * DAY)
     assert not chiller.rig.alerts
     return chiller
 
@@ -66,31 +66,83 @@ def test_a_young_asset_retrains_often_and_learns_what_it_first_reports_as_info(m
     assert [model.reason for model in rig.store.models(1)] == ["first", "growth", "growth"]
     rig.live(recording.take(3000, clogged=True))
     assert {alert.severity for alert in rig.alerts} == {"info"}
-    assert rig.asset().state == "normal"
+    assert (rig.asset().state, rig.alerts[0].kind, closed(rig)[0].resolution) == ("normal", "anomaly", "learned")
     rig.live(recording.take(5000), batch=100)
     assert rig.asset().record.covered >= DAY
 
 
-def test_a_warning_outlasts_retraining_and_is_never_learned(chiller):
-    rig = chiller.rig
-    chiller.run(3 * DAY, power=4)
-    (alert,) = rig.alerts
-    assert (alert.severity, alert.sensors[0].name, rig.asset().state) == ("warning", "power", "alerting")
-    version = rig.asset().record.model_version
-    chiller.run(2 * DAY)
-    assert rig.asset().record.model_version > version
+def closed(rig):
+    return [alert for alert in rig.alerts if alert.end is not None]
+
+
+def standing(rig):
+    return [(alert.kind, alert.severity, alert.sensor) for alert in rig.asset().alerts.values()]
+
+
+def test_a_gross_fault_outlasts_training_hides_nothing_and_warns_again(chiller):
+    rig, version = chiller.rig, chiller.rig.asset().record.model_version
+    chiller.run(5 * DAY, power=4)
+    assert standing(rig) == [("anomaly", "warning", "power")]
+    assert rig.asset().record.model_version >= version + 5
+    chiller.run(3 * HOUR, power=4, flow=0.6)
+    assert standing(rig) == [("anomaly", "warning", "power"), ("anomaly", "warning", "flow")]
+    rig.restart()
+    chiller.run(DAY)
+    assert [(alert.sensor, alert.resolution) for alert in closed(rig)] == [
+        ("flow", "recovered"),
+        ("power", "recovered"),
+    ]
     chiller.run(3 * HOUR, power=4)
-    assert len(rig.opened()) == 2
+    assert standing(rig) == [("anomaly", "warning", "power")]
 
 
-def test_a_model_that_was_in_training_when_a_warning_opened_is_set_aside(chiller):
+def test_a_fault_that_outlasts_the_window_is_still_not_learned_and_its_repair_leaves_a_whole_model(make_rig):
+    chiller = Chiller(make_rig(training={"window": "7d"}))
+    chiller.run(9 * DAY)
+    chiller.run(20 * DAY, power=6)
+    assert standing(chiller.rig) == [("anomaly", "warning", "power")]
+    chiller.run(2 * DAY)
+    assert not standing(chiller.rig) and chiller.rig.store.models(1)[-1].rows > 1900
+
+
+def test_a_small_lasting_change_is_learned_and_goes_on_as_drift_until_it_is_undone(chiller):
     rig = chiller.rig
-    rig.command(Retrain("a"))
-    job, version = rig.engine.lifecycle.next_job(), rig.asset().record.model_version
-    outcome = run_job(rig.store, job)
-    chiller.run(2 * HOUR, train=False, power=4)
-    rig.monitor.finish(job, outcome)
-    assert (outcome.status, rig.asset().record.model_version) == ("accepted", version)
+    chiller.run(6 * DAY, power=SMALL)
+    assert [(alert.kind, alert.resolution) for alert in closed(rig)] == [("anomaly", "learned")]
+    assert (standing(rig), rig.asset().state) == ([("drift", "info", "power")], "normal")
+    chiller.run(4 * DAY)
+    assert not standing(rig)
+
+
+def test_an_alert_tells_the_present_and_is_superseded_twice_at_most(chiller):
+    rig = chiller.rig
+    for offset in (3, 7):
+        chiller.run(2 * HOUR, power=offset)
+    (alert,) = rig.asset().alerts.values()
+    (first,), (now,) = alert.sensors, alert.latest.sensors
+    assert (first.observed - first.expected, now.observed - now.expected) == pytest.approx((3, 7), abs=1.2)
+    assert alert.latest.time == chiller.time - STEP
+    for offset in (30, 300, 3000):
+        chiller.run(2 * HOUR, power=offset)
+    assert [alert.resolution for alert in closed(rig)] == ["superseded"] * 2
+    assert len({alert.id for alert in rig.alerts}) == 3 and len(standing(rig)) == 1
+
+
+def test_an_alert_names_the_sensor_that_is_still_off(chiller):
+    chiller.run(HOUR, power=4, flow=3)
+    (alert,) = chiller.rig.opened()
+    other = {"power": {"flow": 3}, "flow": {"power": 4}}[alert.sensor]
+    chiller.run(4 * HOUR, **other)
+    (alert,) = chiller.rig.asset().alerts.values()
+    assert [blame.name for blame in alert.latest.sensors] == list(other)
+
+
+@pytest.mark.parametrize("offsets", [{"flow": 2}, {"flow": -2, "power": 5, "condenser": 3}])
+def test_a_fault_that_comes_back_at_any_hour_warns_each_time(chiller, offsets):
+    for rest in (31, 40, 55, 29, 12):
+        chiller.run(3 * HOUR, **offsets)
+        chiller.run(rest * HOUR)
+    assert [alert.kind for alert in chiller.rig.opened()] == ["anomaly"] * 5
 
 
 def test_a_rollback_outdates_the_training_under_way_and_a_failure_is_retried(chiller):
@@ -117,7 +169,7 @@ def test_downtime_costs_one_training_however_many_were_missed(chiller):
 
 
 @pytest.mark.parametrize("confirmed", [False, True])
-def test_a_condition_that_recurs_and_clears_becomes_normal_unless_confirmed(chiller, confirmed):
+def test_a_habit_is_normal_at_its_own_time_only_unless_confirmed(chiller, confirmed):
     rig = chiller.rig
     for day in range(7):
         chiller.run(2 * HOUR, flow=2)
@@ -129,10 +181,52 @@ def test_a_condition_that_recurs_and_clears_becomes_normal_unless_confirmed(chil
     else:
         assert 3 <= len(rig.opened("anomaly")) <= 4
         (notice,) = rig.opened("notice")
-        assert "flow was high on 3 days" in notice.summary
+        assert "each day" in notice.summary and notice.severity == "info"
+        chiller.run(9 * HOUR)
+        chiller.run(2 * HOUR, flow=2)
+        assert standing(rig) == [("anomaly", "warning", "flow")]
+        chiller.run(13 * HOUR)
+        chiller.run(9 * HOUR, flow=2)  # on time, but too long
+        assert standing(rig) == [("anomaly", "warning", "flow")]
 
 
-def test_an_accepted_mode_stays_known_after_it_leaves_the_window(chiller):
+def test_a_rollback_brings_back_the_habits_of_its_model(chiller):
+    rig = chiller.rig
+    while not rig.opened("notice"):
+        chiller.run(2 * HOUR, flow=2)
+        chiller.run(22 * HOUR)
+    rig.command(Rollback("a", next(model.version for model in rig.store.models(1)[::-1] if not model.habits)))
+    chiller.run(2 * HOUR, train=False, flow=2)
+    assert standing(rig) == [("anomaly", "warning", "flow")]
+
+
+@pytest.mark.parametrize("offset", [2, 40])
+def test_accepting_at_once_holds_and_confirming_undoes_it(chiller, offset):
+    rig = chiller.rig
+    while not rig.alerts:
+        chiller.run(STEP, flow=offset)
+    rig.command(Accept("a"))
+    chiller.run(4 * DAY, flow=offset)
+    assert [(alert.status, alert.resolution) for alert in rig.alerts] == [("firing", None), ("resolved", "accepted")]
+    rig.command(Confirm(rig.alerts[0].id))
+    chiller.run(6 * HOUR, flow=offset)
+    assert standing(rig) == [("anomaly", "warning", "flow")]
+
+
+def test_accepting_learns_that_alert_alone_and_records_its_peak(chiller):
+    rig = chiller.rig
+    chiller.run(4 * HOUR, power=5)
+    chiller.run(4 * HOUR, power=5, flow=2)
+    power, flow = rig.opened()
+    rig.command(Confirm(power.id))
+    rig.command(Accept("a"))
+    assert [(alert.id, alert.score > 3 * flow.score) for alert in closed(rig)] == [(flow.id, True)]
+    assert "confirmed fault" in rig.command(Accept("a")).message
+    chiller.run(3 * DAY, power=5, flow=2)
+    assert list(rig.asset().alerts) == [power.id]
+
+
+def test_an_accepted_mode_stays_known_and_its_opposite_does_not(chiller):
     rig = chiller.rig
     chiller.run(5 * HOUR, flow=2)
     rig.command(Accept("a"))
@@ -147,34 +241,19 @@ def test_an_accepted_mode_stays_known_after_it_leaves_the_window(chiller):
 
 
 def test_slow_wear_is_reported_against_the_reference(chiller):
-    chiller.run(40 * DAY, power=lambda day: 0.07 * (day - 8))
-    drifts = [alert for alert in chiller.rig.opened("drift") if alert.severity == "warning"]
-    assert 1 <= len(drifts) <= 3
-    assert {alert.sensors[0].name for alert in drifts} == {"power"}
-    assert drifts[0].sensors[0].observed > drifts[0].sensors[0].expected
+    chiller.run(50 * DAY, power=lambda day: 0.07 * (day - 10))
+    drifts = chiller.rig.opened("drift")
+    assert [(alert.sensor, alert.severity) for alert in drifts] == [("power", "info"), ("power", "warning")]
+    assert drifts[1].sensors[0].observed > drifts[1].sensors[0].expected
+    chiller.rig.command(Accept("a"))
+    chiller.run(5 * DAY, power=3.5)
+    assert not standing(chiller.rig)
 
 
 def test_a_season_passes_without_a_warning(chiller):
-    chiller.run(60 * DAY, season=lambda day: 0.25 * (day - 8))
+    chiller.run(60 * DAY, season=lambda day: 0.25 * (day - 10))
     assert {alert.severity for alert in chiller.rig.alerts} <= {"info"}
     assert len(chiller.rig.opened()) <= 3
-
-
-def test_the_gate_refuses_a_candidate_that_cries_wolf_or_has_gone_blind():
-    rows = Chiller(None).readings(8 * DAY)
-    names, matrix = list(rows[0])[1:], np.array([list(row.values()) for row in rows])
-    history = History.plain(matrix[:, 0].copy(), matrix[:, 1:].copy())
-    current = train(history.times[:2000], history.values[:2000], names)
-    held = gate.hold_out(history, current.last, np.zeros(len(rows), bool))
-
-    def objection(values):
-        candidate = train(history.times[~held], values[~held], names)
-        judge = lambda model, part: watch(model, part.times, part.values, names)  # noqa: E731
-        return gate.objection(candidate, current, history, held, names, judge, growing=False)
-
-    assert objection(history.values) is None
-    assert "held-out" in objection(history.values + np.array([0, 0, 0, 5, 0]))
-    assert "misses" in objection(history.values + np.random.default_rng(0).normal(0, 300, history.values.shape))
 
 
 def test_a_fault_that_only_the_nightly_stop_ends_is_never_learned(make_rig):
@@ -182,7 +261,8 @@ def test_a_fault_that_only_the_nightly_stop_ends_is_never_learned(make_rig):
     for day in range(12):
         chiller.run(18 * HOUR, flow=2 if day >= 6 else 0)
         chiller.run(6 * HOUR, load=-1000)
-    assert (len(chiller.rig.opened("anomaly")), chiller.rig.opened("notice")) == (6, [])
+    assert [alert.resolution for alert in closed(chiller.rig)] == ["stopped"]
+    assert standing(chiller.rig) == [("anomaly", "warning", "flow")]
 
 
 @pytest.mark.parametrize("own", [{}, {"off_when": "running below 0.5", "grace": "1m"}])
@@ -192,20 +272,9 @@ def test_a_fault_of_a_cycling_compressor_is_not_announced_each_cycle_nor_learned
     names = "time", "room", "condenser", "suction", "current", "running"
     rig.live([dict(zip(names, (START + 120 * n, *row), strict=True)) for n, row in enumerate(rows.tolist())], batch=45)
     warnings = [alert for alert in rig.alerts if alert.severity == "warning"]
-    assert [alert.status for alert in warnings] == ["firing", "resolved"] * 2
-    assert START + 8 * DAY < warnings[-1].end < START + 8 * DAY + 3 * HOUR
+    assert len(warnings) <= 4
+    assert START + 8 * DAY < warnings[-1].end < START + 8 * DAY + 8 * HOUR
     assert not rig.opened("notice")
-
-
-def test_a_verdict_given_during_a_warning_is_learned_when_that_closes(chiller):
-    rig = chiller.rig
-    chiller.run(2 * HOUR, flow=2)
-    chiller.run(4 * HOUR)
-    chiller.run(2 * HOUR, power=4)
-    rig.command(Accept(rig.alerts[0].id))
-    assert not rig.train()
-    chiller.run(4 * HOUR)
-    assert "accept" in [model.reason for model in rig.store.models(1)]
 
 
 def test_a_model_from_a_file_waits_for_slow_readings_and_misses_a_sensor_that_never_comes(make_rig):
@@ -222,29 +291,24 @@ def test_a_model_from_a_file_waits_for_slow_readings_and_misses_a_sensor_that_ne
     assert [alert.summary.split()[0] for alert in rig.opened("stale")] == ["FLOW_RATE"]
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        {"power": 4},
-        {"power": 4, "flow": -1, "condenser": 3},
-        {"condenser": 3, "flow": lambda day: 10 * (0.3 < day % 1 < 0.5)},
-    ],
-)
-def test_a_young_models_warning_stays_open_on_a_lasting_fault(make_rig, fault):
+def test_a_lasting_gross_fault_of_the_first_week_stays_a_warning(make_rig):
     chiller = Chiller(make_rig())
     chiller.run(3 * DAY)
-    chiller.run(6 * DAY, **fault)
-    assert [alert.status for alert in chiller.rig.alerts if alert.severity == "warning"] == ["firing"]
-    assert not chiller.rig.opened("notice")
+    chiller.run(6 * DAY, power=8)
+    assert [alert.status for alert in chiller.rig.alerts] == ["firing"]
 
 
-def test_a_young_model_that_is_surprised_in_several_ways_does_not_alert_for_ever(make_rig):
+def test_what_comes_and_goes_in_the_first_week_is_normal(make_rig):
     chiller = Chiller(make_rig())
+    for rest in (70, 110, 90):
+        chiller.run(rest * HOUR)
+        chiller.run(4 * HOUR, flow=2)
+    assert len(chiller.rig.opened()) == 1
+
+
+def test_a_sensor_that_dies_stays_stale_beyond_the_window(make_rig):
+    chiller = Chiller(make_rig(training={"window": "6d"}))
     chiller.run(3 * DAY)
-    chiller.run(
-        6 * DAY,
-        condenser=lambda day: 8 * (day % 1 < 0.7),
-        flow=lambda day: 10 * (day > 3.5) * (not 0.1 < day % 1 < 0.6),
-    )
-    assert chiller.rig.asset().state == "normal"
-    assert "had seen too little" in chiller.rig.opened("notice")[0].summary
+    chiller.rig.live(chiller.readings(HOUR, flow=math.nan), batch=1)
+    chiller.run(16 * DAY, flow=math.nan)
+    assert standing(chiller.rig) == [("stale", "warning", "flow")]

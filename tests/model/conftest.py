@@ -1,6 +1,6 @@
 import pytest
 
-from rbmwatch.model import train
+from rbmwatch.detect import train
 from tests.model.plants import NAMES, clock, pump
 
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from rbmwatch.model import Bank, ModelError, evidence, signals, train, watch
+from rbmwatch.detect import Bank, Excursion, charts, inputs, train, watch
+from rbmwatch.errors import ModelError
+from rbmwatch.terms import Chart
 from tests.model.plants import NAMES, clock, pump
 
 
@@ -38,7 +40,7 @@ def test_results_do_not_depend_on_batches_or_on_other_assets(models):
         rows = [assets[slots[n]][1][places[n]] for n in batch]
         starts = np.cumsum([0, *map(len, rows)])
         results.append(bank.score(slots[batch], clock(300)[places[batch]], starts, np.concatenate([[], *rows])))
-    score, firing, *_, share = map(np.concatenate, zip(*results, strict=True))
+    score, firing, *_, share, _ = map(np.concatenate, zip(*results, strict=True))
     owners = np.repeat(slots, [len(assets[slot][0].sensors) for slot in slots])
     for slot, (model, rows) in enumerate(assets):
         alone = watch(model, clock(300), rows, model.sensors)
@@ -51,23 +53,38 @@ def test_results_do_not_depend_on_batches_or_on_other_assets(models):
 @pytest.mark.parametrize("cut", [50, 102, 150, 203])
 def test_saved_state_carries_on_exactly(model, cut):
     rows, bank = clogged(), loaded(model)
-    firing = bool(feed(bank, rows[:cut]).firing[-1])
-    restarted = loaded(model, firing=firing, state=bank.state(0))
+    feed(bank, rows[:cut])
+    restarted = loaded(model, state=bank.state(0))
     for ours, theirs in zip(feed(restarted, rows[cut:], 0, cut), feed(bank, rows[cut:], 0, cut), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
 def test_an_open_alert_survives_a_cold_start_until_readings_are_normal(model):
-    assert feed(loaded(model, firing=True), clogged()[100:200]).firing.all()
-    assert feed(loaded(model, firing=True), np.full((500, 5), np.nan)).firing.all()
-    firing = feed(loaded(model, firing=True, state=b"of another model"), pump(100, 1)).firing
-    assert firing[:30].all() and not firing[60:].any()
+    def firing(rows, **options):
+        bank = loaded(model, **options)
+        bank.set_firing(0, {1: Chart.SHIFT}, clock(1)[0])
+        return feed(bank, rows).firing
+
+    assert firing(clogged()[100:200]).all()
+    assert firing(np.full((500, 5), np.nan)).all()
+    calm = firing(pump(100, 1), state=b"of another layout")
+    assert calm[:30].all() and not calm[60:].any()
 
 
-def test_closing_an_alert_drains_its_evidence(model):
+def test_an_excursion_outlasts_a_new_model_whose_sensors_come_in_another_order(model):
+    rows, bank = clogged(), loaded(model)
+    feed(bank, rows[:150])
+    bank.load(0, train(clock(3000), pump(3000)[:, ::-1], NAMES[::-1]), range(4, -1, -1), state=bank.state(0))
+    scores = feed(bank, rows[150:], 0, 150)
+    ending = Excursion.of(scores.reports[-1])
+    assert scores.firing[:50].all() and (NAMES[::-1][ending.sensor], ending.ending) == ("flow", "recovered")
+    assert clock(300)[90] < ending.onset <= clock(300)[101]
+
+
+def test_closing_an_alert_drains_its_charts(model):
     rows, bank = clogged(), loaded(model)
     assert feed(bank, rows[:200]).firing[-1]
-    bank.set_firing(0, False)
+    bank.set_firing(0, {}, 0.0)
     assert not feed(bank, rows[200:], 0, 200).firing.any()
 
 
@@ -99,31 +116,41 @@ def test_any_floats_leave_scores_finite_and_the_asset_recovers(kind):
     assert not feed(bank, plant(600, 1)).firing[300:].any()
 
 
-def test_evidence_matches_its_plain_twin():
-    rng = np.random.default_rng(0)
-    channels = np.float32([[0, 0, 0.5, 1], [1, 2, 0.5, 1], [0.25, 0.03, 0.5, 1]])
-    inputs = rng.normal(0, 3, (300, 4)).astype(np.float32)
-    inputs[rng.random(inputs.shape) < 0.1] = np.nan
-    state, expected = np.zeros(4), []
-    for row in inputs:
-        x = (row - channels[0]) * 1.5 / channels[1]
-        x[2:] = x[2:].clip(0)
-        kept = state.clip(np.minimum(x, -1), np.maximum(x, 1))
-        state = np.where(np.isnan(row), state * evidence.FADE, kept + channels[2] * (x - kept))
-        expected.append(np.minimum(abs(state), np.where(np.isnan(row), 1, np.inf)))
-    evidence.accumulate(channels.ravel(), np.float32(1.5), 2, np.zeros(4, np.float32), inputs.ravel())
-    np.testing.assert_allclose(inputs, expected, atol=1e-4)
+def test_the_quick_chart_matches_its_plain_twin():
+    rng, control, cell = np.random.default_rng(0), np.zeros(1, charts.CONTROL), np.zeros(1, inputs.CELL)
+    control["threshold"], cell["inputs"], ewma = 2.0, np.nan, 0.0
+    for x in rng.normal(0, 6, 300):
+        cell["inputs"][0, Chart.SHIFT] = x
+        charts.update(control[0], cell[0], 1.0)
+        kept = np.clip(ewma, min(x, -2), max(x, 2))
+        ewma = kept + (x - kept) / 4
+        assert cell["score"][0] == pytest.approx(abs(ewma) / 2, abs=1e-4)
 
 
 def test_a_sensors_past_matches_its_plain_twin():
-    profile = np.array([(0, 1, -9, 9, 600, 0, 0, 1, 1, 1, 1)], signals.PROFILE)
-    z = np.random.default_rng(0).normal(size=200).round()
-    cells = signals.observed(clock(200), z[:, None], profile)[3:, 0]
-    steady = np.median([z[:-2], z[1:-1], z[2:]], axis=0)
-    baseline = [steady[0]]
-    for value in steady[1:-1]:
-        baseline.append((baseline[-1] + value) / 2)
-    np.testing.assert_allclose(cells["step"], z[3:] - steady[:-1])
-    np.testing.assert_allclose(cells["jitter"], abs(z[2:-1] - steady[1:]))
-    np.testing.assert_allclose(cells["baseline"], baseline, atol=1e-6)
-    np.testing.assert_array_equal(cells["run"] > 0, z[3:] == z[2:-1])
+    profile = np.zeros(1, inputs.PROFILE)
+    profile[["scale", "change_scale", "low", "high", "gap"]] = 1, 1, -9, 9, 600
+    z = np.random.default_rng(0).normal(size=200)
+    _, change, jitter = inputs.observed(clock(200), z[:, None], profile)[:, 5:, 0]
+    np.testing.assert_allclose(change, [z[n] - np.median(z[n - 5 : n]) for n in range(5, 200)], atol=1e-6)
+    np.testing.assert_allclose(jitter, [abs(z[n - 1] - np.median(z[n - 2 : n + 1])) for n in range(5, 200)], atol=1e-6)
+    some = np.array([7, 8, 30, 34, 199])
+    np.testing.assert_array_equal(inputs.observed(clock(200), z[:, None], profile, some)[1, :, 0], change[some - 5])
+
+
+def test_residuals_match_their_plain_twin():
+    model = train(clock(3000), pump(3000), NAMES, hidden_units=0)
+    visible = model.machine.parts()["visible"].astype(float)
+    precision, mean = visible[:-1], np.linalg.solve(visible[:-1], visible[-1])
+    rows = pump(50, 1)
+    values, changes, _ = inputs.observed(clock(50), rows, model.profiles)
+    centre, scale = model.profiles["centre"], model.profiles["scale"]
+    units = np.c_[(values - centre) / scale, np.nan_to_num(changes) / model.profiles["change_scale"]]
+    gradient = (units - mean) @ precision
+    result = watch(model, clock(50), rows, NAMES)
+    expected = values - scale * gradient[:, :5] / precision.diagonal()[:5]
+    expected = expected.clip(model.profiles["low"], model.profiles["high"])
+    np.testing.assert_allclose(result.expected[5:], expected[5:], rtol=1e-3)
+    np.testing.assert_allclose(
+        result.reconstruction_error[5:], (gradient * (units - mean))[5:].sum(axis=1) / 5, rtol=1e-2
+    )

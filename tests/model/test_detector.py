@@ -13,7 +13,8 @@ import pytest
 
 from rbmwatch import Detector
 from rbmwatch.demo.pump import Pump
-from rbmwatch.model import Model, ModelError, sample, watch
+from rbmwatch.detect import Model, sample, watch
+from rbmwatch.errors import ModelError
 from tests.model.plants import NAMES, START, clock, openings, pump
 
 
@@ -21,7 +22,7 @@ def frame(rows):
     return pd.DataFrame(rows, pd.to_datetime(clock(len(rows)), unit="s", utc=True).tz_convert("Asia/Tokyo"), NAMES)
 
 
-def sealed(header, arrays, version=1):
+def sealed(header, arrays, version=2):
     text = json.dumps(header).encode()
     return struct.pack("<8sIII", b"rbmwatch", version, zlib.crc32(text + arrays), len(text)) + text + arrays
 
@@ -79,7 +80,7 @@ def test_a_version_1_file_still_works():
 def test_foreign_newer_and_oversized_files_are_refused(model):
     for data, message in [
         (b"time,flow\n" * 9, "not an rbmwatch model"),
-        (sealed(*opened(model), version=2), "newer"),
+        (sealed(*opened(model), version=3), "newer"),
         (model.to_bytes() + bytes(64 * 2**20), "too large"),
     ]:
         with pytest.raises(ModelError, match=message):
@@ -99,7 +100,7 @@ def test_a_file_whose_checksum_is_right_must_still_make_sense(models):
     assert Model.from_bytes(sealed(header, arrays)).to_bytes() == models["dbm"].to_bytes()
     changes = [{"hidden_units": 65}, {"top_units": -1}, {"examples": 0}, {"kind": "dbn"}, {"kind": "x"}, {"rows": 0}]
     files = [sealed(header | change, arrays) for change in [*changes, {"sensors": []}, {"sensors": ["a"] * 5}]]
-    files += [sealed(header, bytes(len(arrays))), sealed(header, arrays[:-4] + struct.pack("<f", np.nan))]
+    files += [sealed(header, bytes(len(arrays))), sealed(header, struct.pack("<d", np.nan) + arrays[8:])]
     for data in files:
         with pytest.raises(ModelError, match="damaged"):
             Model.from_bytes(data)

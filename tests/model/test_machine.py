@@ -5,13 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from rbmwatch.model import RBM
-from rbmwatch.model.deep import Layers, directed
-from rbmwatch.model.fitting import assemble
-from rbmwatch.model.machine import KINDS
-from rbmwatch.model.rbm import logistic
-from rbmwatch.model.sampling import gibbs
-from rbmwatch.model.signals import as_cells
+from rbmwatch import RBM
+from rbmwatch.rbm.deep import Layers, directed
+from rbmwatch.rbm.fitting import Recipe, _resumed, assemble, fit
+from rbmwatch.rbm.machine import KINDS
+from rbmwatch.rbm.rbm import logistic
+from rbmwatch.rbm.sampling import gibbs
 
 WIDTH, HIDDEN, TOP = 5, 4, 2
 H, T = (np.array(list(itertools.product([0.0, 1.0], repeat=n))) for n in (HIDDEN, TOP))
@@ -47,18 +46,18 @@ class Tiny:
 
     def scored(self, z):
         """The kernel's free energy, with the constant that it leaves out."""
-        return self.machine.question(as_cells(z)) + ((self.mean @ self.transform + self.b) ** 2).sum() / 2
+        return self.machine.infer(z).energy + ((self.mean @ self.transform + self.b) ** 2).sum() / 2
 
 
 def rows(count=50):
     return np.random.default_rng(1).normal(size=(count, WIDTH))
 
 
-def test_rbm_free_energy_and_slope_are_exact():
+def test_rbm_free_energy_and_gradient_are_exact():
     tiny, z = Tiny("rbm"), rows()
     np.testing.assert_allclose(tiny.scored(z), tiny.exact(z), atol=1e-4)
     slopes = [(tiny.exact(z + step) - tiny.exact(z - step)) / 2e-4 for step in 1e-4 * np.eye(WIDTH)]
-    np.testing.assert_allclose(tiny.machine.slope(z), np.transpose(slopes), atol=1e-3)
+    np.testing.assert_allclose(tiny.machine.infer(z).gradient, np.transpose(slopes), atol=1e-3)
 
 
 @pytest.mark.parametrize(("kind", "strength", "slack"), [("dbm", 0.6, 0.2), ("dbn", 0.2, 0.2)])
@@ -82,18 +81,26 @@ def test_missing_sensors_of_a_gaussian_machine_get_their_conditional_means():
     covariance = np.linalg.inv(tiny.transform @ tiny.transform.T)
     mean = tiny.mean + tiny.b @ np.linalg.inv(tiny.transform)
     z[np.random.default_rng(2).random(z.shape) < 0.4] = np.nan
-    cells = as_cells(z)
-    tiny.machine.question(cells)
-    for row, answers in zip(z, cells, strict=True):
-        for i, cell in enumerate(answers):
-            others = np.isfinite(row) & (np.arange(WIDTH) != i)
-            weights = np.linalg.solve(covariance[np.ix_(others, others)], covariance[others, i])
-            guess, variance = (
-                mean[i] + weights @ (row - mean)[others],
-                covariance[i, i] - weights @ covariance[others, i],
-            )
-            assert cell["guess"] == pytest.approx(guess, abs=1e-3)
-            assert cell["residual"] == pytest.approx(np.nan_to_num(row[i] - guess) / np.sqrt(variance), abs=1e-3)
+    for row, filled in zip(z, tiny.machine.infer(z).visible, strict=True):
+        known = np.isfinite(row)
+        weights = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known])
+        np.testing.assert_allclose(filled, mean + (row - mean)[known] @ weights, atol=1e-3)
+
+
+def test_missing_units_are_drawn_with_their_conditional_covariance():
+    tiny, z = Tiny("rbm", strength=0), np.tile([np.nan, 0.5, np.nan, -1.0, 0.0], (20_000, 1))
+    drawn = tiny.machine.infer(z, np.random.default_rng(0).standard_normal(z.shape, np.float32)).visible[:, [0, 2]]
+    precision = (tiny.transform @ tiny.transform.T)[np.ix_([0, 2], [0, 2])]
+    np.testing.assert_allclose(np.cov(drawn.T), np.linalg.inv(precision), atol=0.04)
+
+
+def test_resuming_from_a_machine_starts_at_that_machine():
+    data = np.repeat(rows(4), 128, axis=0).astype(np.float32) + rows(512).astype(np.float32) / 4
+    first = fit(data, Recipe("rbm", 8, 40, 512), np.random.default_rng(0))
+    transform, *layers = _resumed(first).parts
+    inverse, mean = first.unwhitening[:-1], first.unwhitening[-1]
+    again = assemble("rbm", mean, np.linalg.inv(inverse) @ transform, Layers(*layers), data[:16])
+    np.testing.assert_allclose(again.weights, first.machine.weights, atol=2e-3)
 
 
 @pytest.mark.parametrize("kind", KINDS)

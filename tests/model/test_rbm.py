@@ -4,9 +4,11 @@ import itertools
 import numpy as np
 import pytest
 
-from rbmwatch.model import RBM, ModelError, learning, rbm
-from rbmwatch.model.denoising import NOISE, Denoiser
-from rbmwatch.model.units import activate
+from rbmwatch import RBM
+from rbmwatch.errors import ModelError
+from rbmwatch.rbm import learning, rbm
+from rbmwatch.rbm.denoising import NOISE, Denoiser
+from rbmwatch.rbm.units import activate
 
 MIXED = [True, False, True, False]
 

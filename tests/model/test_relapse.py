@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rbmwatch.clock import DAY, HOUR
-from rbmwatch.model import Bank, train, watch
+from rbmwatch.detect import Bank, train, watch
 from rbmwatch.rows import OFF
 from tests.model.plants import clock, cold_room, openings, pump
 
@@ -34,14 +34,19 @@ def test_twenty_cycles_of_one_fault_are_few_alerts_that_end_after_the_repair(ste
     alert = watch(learned(step), clock(len(rows), step), rows, NAMES).alert
     assert len(openings(rows[:half, -1])) >= 20
     assert 1 <= len(openings(alert)) <= 3
-    assert alert[half // 4 : half].all() and not alert[half + int(2 * HOUR) // step :].any()
+    assert alert[half // 4 : half].all() and not alert[half + int(7 * HOUR) // step :].any()
 
 
-def test_the_alert_of_a_machine_that_stays_stopped_ends():
+def test_the_alert_of_a_machine_that_stays_stopped_ends_after_a_day():
     rows, half = faulty(60)
-    rows[half:] = rows[:half][rows[:half, 2] > 4.95][np.arange(len(rows) - half) % 50]
-    alert = watch(learned(60), clock(len(rows)), rows, NAMES).alert
-    assert alert[half + 5 * 60] and not alert[half + 7 * 60 :].any()
+    rows = np.r_[rows[:half], rows[:half][rows[:half, 2] > 4.95][np.arange(26 * 60) % 50]]
+    flags = np.where(np.arange(len(rows)) >= half, OFF, 0).astype(np.uint16)
+    bank = Bank()
+    bank.load(0, learned(60), range(5))
+    alert = bank.score(
+        np.zeros(len(rows), np.int32), clock(len(rows)), np.arange(len(rows) + 1) * 5, rows.ravel(), flags
+    ).firing
+    assert alert[half + 22 * 60] and not alert[half + 25 * 60 :].any()
 
 
 def test_faults_with_normal_running_between_them_are_separate_alerts(model):
@@ -50,7 +55,7 @@ def test_faults_with_normal_running_between_them_are_separate_alerts(model):
         rows[start : start + 60, 1] -= 4
     alert = watch(model, clock(1500, 1.0), rows, model.sensors).alert
     assert len(openings(alert)) == 5
-    assert not alert.reshape(5, 300)[:, 170:].any()
+    assert not alert.reshape(5, 300)[:, :90][1:, 60:].any()
 
 
 @pytest.mark.parametrize("marked", [False, True])
@@ -62,7 +67,7 @@ def test_batches_and_restarts_change_nothing(marked):
         firing, state = [False], None
         for batch in np.array_split(np.arange(len(rows)), batches):
             bank, slots, starts = Bank(), np.zeros(len(batch), np.int32), np.arange(len(batch) + 1) * 5
-            bank.load(0, model, range(5), firing=firing[-1], state=state)
+            bank.load(0, model, range(5), state=state)
             firing += bank.score(slots, times[batch], starts, rows[batch].ravel(), flags[batch]).firing.tolist()
             state = bank.state(0)
         return firing

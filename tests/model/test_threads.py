@@ -1,7 +1,7 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rbmwatch.model import train
+from rbmwatch.detect import train
 
 
 def test_the_model_does_not_depend_on_how_many_threads_blas_has():

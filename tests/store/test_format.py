@@ -2,12 +2,18 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rbmwatch.errors import UserError
+from rbmwatch.records import Excuse
+from rbmwatch.rows import History
 from rbmwatch.store import parcels
+from rbmwatch.store.readings import pack
 from tests.harness.daemon import START, Recording
 from tests.harness.rig import Rig
 
@@ -34,8 +40,32 @@ def test_a_store_of_format_1_opens_and_goes_on(tmp_path):
     shutil.copy(FIXTURES / "rbmwatch.db", tmp_path)
     rig = Rig(tmp_path)
     assert [json.loads(delivery.payload)["status"] for delivery in rig.monitor.outbox.routes["mqtt"]] == ["firing"]
-    assert [stored.scoring for stored in rig.store.assets()] == [rig.engine.bank.state(rig.asset("pump").slot)]
     check(rig)
+    assert [outcome.status for outcome in rig.train()] == ["accepted"]
+
+
+def test_rare_modes_and_verdicts_of_format_1_are_carried_over(tmp_path):
+    shutil.copy(FIXTURES / "rbmwatch.db", tmp_path)
+    rare = History.plain(START - 1e7 + np.arange(30.0), np.full((30, 6), 7.0))
+    old = {
+        "id": "old",
+        "asset": "pump",
+        "kind": "anomaly",
+        "severity": "warning",
+        "start": 1.0,
+        "summary": "",
+        "end": 2.0,
+    }
+    with closing(sqlite3.connect(tmp_path / "rbmwatch.db")) as database, database:
+        ((key, record),) = database.execute("SELECT id, record FROM assets")
+        database.execute("UPDATE assets SET record = ?", [json.dumps(json.loads(record) | {"excused": ["limit:a:b"]})])
+        database.execute("INSERT OR REPLACE INTO kept VALUES (?, ?)", (key, pack(rare)))
+        row = (key, json.dumps(old | {"interrupted": True}).encode())
+        database.execute("INSERT INTO alerts VALUES ('old', ?, 'anomaly', 1, 2, ?)", row)
+    rig = Rig(tmp_path)
+    np.testing.assert_array_equal(rig.history("pump").values[:30], rare.values)
+    assert rig.asset("pump").record.excuses == [Excuse("limit", "a:b")]
+    assert rig.store.alert("old").resolution == "stopped"
 
 
 def test_a_packed_asset_of_format_1_is_taken_in(make_rig):
@@ -48,7 +78,7 @@ def test_a_packed_asset_of_format_1_is_taken_in(make_rig):
     ("spoil", "message"),
     [
         (lambda data: data[:-1], "damaged"),
-        (lambda data: data.replace(b"asset 1", b"asset 2"), "newer"),
+        (lambda data: data.replace(b"asset 1", b"asset 3"), "newer"),
         (lambda data: b"time,flow\n", "not written by"),
     ],
 )

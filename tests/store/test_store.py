@@ -146,7 +146,7 @@ def test_a_sample_for_training_holds_the_spans_that_are_asked_for(make_rig):
     rig = make_rig(state={"max_disk": 30 * 10**6})
     pour(rig, 200_000, width=1)
     spans = [(START + first, START + first + 300) for first in range(1000, 199_000, 9000)]
-    sample = rig.store.readings.recent(1, most=5000, spans=spans).times
+    sample = rig.store.readings.recent(1, most=5000, dense=[(*span, 2048) for span in spans]).times
     assert {int(((sample >= start) & (sample <= end)).sum()) for start, end in spans} == {301}
     assert len(sample) < 30_000
 

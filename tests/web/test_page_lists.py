@@ -14,7 +14,7 @@ def test_every_past_alert_can_be_reached_and_is_marked_on_the_charts(site, page)
     for number in range(130):
         start = site.rig.now - 1000 * (number + 1)
         alert = Alert(f"id{number}", "a", "limit", "warning", start, f"number {number}", end=start + 10)
-        site.rig.store.save_alert(site.rig.asset().record.id, "limit:x", alert)
+        site.rig.store.save_alert(site.rig.asset().record.id, alert)
     page.goto(f"{site.url}#asset=a")
     older = page.get_by_role("button", name="Show older alerts")
     for count in (10, 40):

@@ -1,0 +1,1 @@
+"""Whether something is firing: alerts, what opens and closes them, and what they say."""

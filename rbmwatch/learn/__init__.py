@@ -1,0 +1,1 @@
+"""What an asset learns, and when: labelled periods, habits, drift and the schedule."""

@@ -1,0 +1,103 @@
+"""Drift: how the last day looks to an earlier model, which has not learned what the later ones have."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rbmwatch.detect import Bank, Model, tuning, watch
+from rbmwatch.detect.history import stretches
+from rbmwatch.rbm.units import F64, Ints
+from rbmwatch.terms import Chart, SensorKind
+
+_MOST_ROWS = 8192
+_LEAST_ROWS = 12
+_PARTS = 6
+
+
+class Departure(NamedTuple):
+    """How far one sensor is from a reference."""
+
+    score: float  # that it reached in every half day
+    lately: float  # the highest of the last day
+    chart: Chart
+    observed: float
+    expected: float
+    alone: bool  # the reference knows this sensor well, and the rest of the reading, so it is no new season
+
+
+class Comparison(NamedTuple):
+    departures: dict[str, Departure]
+    familiar: bool
+
+
+def last_days(times: F64) -> slice:
+    return slice(
+        min(int(times.searchsorted(times[-1] - tuning.DRIFT_SPAN)), max(len(times) - 2 * _LEAST_ROWS, 0)), None
+    )
+
+
+def compare(
+    reference: Model,
+    current: Model,
+    sensitivity: float,
+    times: F64,
+    values: F64,
+    names: Sequence[str],
+    hidden: Collection[str],
+    drifting: Collection[str],
+) -> Comparison:
+    """`hidden` sensors are known to be off, and would disturb the others."""
+    rows = stretches(len(times), _MOST_ROWS)
+    times, values = times[rows], values[rows]
+    kinds: dict[str, SensorKind] = dict(zip(current.sensors, current.kinds, strict=True))
+    places = {name: column for column, name in enumerate(names)}
+    columns = np.array(
+        [
+            places[name] if name in kinds and kinds[name].quantity is kind.quantity and name not in hidden else -1
+            for name, kind in zip(reference.sensors, reference.kinds, strict=True)
+        ]
+    )
+    thresholds = reference.thresholds / sensitivity
+    scores = rest = _peaks(reference, columns, times, values) / thresholds
+    usual = np.sort(scores, axis=0)[_PARTS // 2, :-1].max(axis=1)
+    worst = int(usual.argmax())
+    if usual[worst] >= tuning.CLEAR:  # it smears the rest, which are judged without it
+        rest = _peaks(reference, np.where(np.arange(len(columns)) == worst, -1, columns), times, values) / thresholds
+    usual = np.sort(rest, axis=0)[_PARTS // 2]
+    familiar = bool(usual[-1].max() < tuning.CLEAR and usual[:-1, Chart.CREEP].max() < 1)
+    departures = {}
+    for i in np.flatnonzero(columns >= 0):
+        if np.isfinite(values[-len(values) // 3 :, columns[i]]).sum() < _LEAST_ROWS // 2:
+            continue
+        own = (scores if i == worst else rest)[:, i]
+        lasting, lately = own.min(axis=0), own[-_PARTS // 3 :].max(axis=0)
+        chart = Chart(int((lasting if lasting.max() >= 1 else lately).argmax()))
+        observed = expected = np.nan
+        if lasting.max() >= 1 or (lately.max() >= tuning.CLEAR and reference.sensors[i] in drifting):
+            observed, expected = _quoted(
+                reference, columns, int(i), times[-len(times) // 3 :], values[-len(times) // 3 :]
+            )
+        alone = bool(familiar and i == worst and reference.profiles["lively"][i])
+        departures[reference.sensors[i]] = Departure(
+            float(lasting.max()), float(lately.max()), chart, observed, expected, alone
+        )
+    return Comparison(departures, familiar)
+
+
+def _peaks(model: Model, columns: Ints, times: F64, values: F64) -> F64:
+    bank = Bank()
+    bank.load(0, model, columns.tolist())
+    peaks = bank.peaks(times, values, np.arange(len(times)) * _PARTS // len(times), _PARTS)
+    return np.where(np.isnan(peaks), 0.0, peaks).astype(np.float64)
+
+
+def _quoted(model: Model, columns: Ints, sensor: int, times: F64, values: F64) -> tuple[float, float]:
+    """The sensor's value and its conditional mean, at a reading that is typical of the day."""
+    given = np.where(columns >= 0, values[:, columns], np.nan)
+    observed = watch(model, times, given, model.sensors).observed[:, sensor]
+    given[:, sensor] = np.nan
+    expected = watch(model, times, given, model.sensors).expected[:, sensor]
+    order = np.argsort(np.nan_to_num(np.abs(observed - expected), nan=-1.0))
+    row = order[-max(np.isfinite(observed).sum() // 3, 1)]
+    return float(observed[row]), float(expected[row])

@@ -1,0 +1,135 @@
+"""One training, from an asset's history and alerts to a model and what it found. It runs in the worker."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rbmwatch.clock import DAY
+from rbmwatch.detect import Label, Model, Period, train, tuning
+from rbmwatch.detect.history import masked
+from rbmwatch.errors import ModelError
+from rbmwatch.events import Alert
+from rbmwatch.learn import drift
+from rbmwatch.learn.habits import habits
+from rbmwatch.learn.jobs import Drift, Job, Outcome
+from rbmwatch.learn.periods import of_habits, outlasting, periods
+from rbmwatch.rows import BACKLOG, OFF, Floats, History, ages
+
+MOST_ROWS, MOST_VALUES = 60_000, 3_000_000
+
+
+class Material(NamedTuple):
+    history: History
+    alerts: list[Alert]
+    current: Model | None
+    stored_model: Callable[[int | None], Model | None]
+
+
+def retrain(job: Job, material: Material) -> Outcome:
+    names = [name for name in job.record.sensors if name not in job.excluded]
+    times, values, covered = _window(job, material.history, names)
+    if not len(times):
+        return Outcome("skipped", "no readings of the running machine are stored")
+    now = float(times[-1])
+    learned = {
+        alert.id: [cause.key for cause in causes]
+        for alert in material.alerts
+        if (causes := outlasting(alert, now, job.record.covered))
+    }
+    alerts = [
+        _with_learned(alert, learned[alert.id], now) if alert.id in learned else alert for alert in material.alerts
+    ]
+    found = habits(alerts)
+    labels = [
+        *periods(alerts, now),
+        *of_habits([habit for habit, _ in found], float(times[0]), now),
+        *(Period(start, end, Label.FAULT) for start, end in job.record.maintenance),
+    ]
+    # A model that has learned what is now confirmed can neither be updated nor stand in for that sensor.
+    afresh = job.reason == "confirm"
+    try:
+        model = train(
+            times,
+            values,
+            names,
+            kind=job.model.kind,
+            hidden_units=job.model.hidden_units,
+            seed=job.model.seed,
+            kinds=job.kinds,
+            periods=[_whole(period) for period in labels] if afresh else labels,
+            previous=None if afresh else material.current,
+        )
+    except ModelError as error:
+        return Outcome("skipped", str(error))
+    day = drift.last_days(times)
+    drifts, familiar = _drifts(job, material, model, times[day], masked(times[day], values[day], names, labels), names)
+    return Outcome(
+        "accepted",
+        f"trained on {model.rows} readings",
+        model=model.to_bytes(),
+        covered=covered,
+        learned=learned,
+        habits=found,
+        drifts=drifts,
+        new_reference=not familiar or job.record.covered < min(tuning.FIRST_WEEK, job.training.window / 2),
+    )
+
+
+def _window(job: Job, history: History, names: list[str]) -> tuple[Floats, Floats, float]:
+    """The readings to learn from, and the time that the asset's history covers."""
+    if len(history.times) and (history.values.shape[1] < len(job.record.sensors)):
+        history = History.join([history], len(job.record.sensors))
+    if (history.flags & (OFF | BACKLOG)).any():
+        history = history.take((history.flags & (OFF | BACKLOG)) == 0)
+    if not len(history.times):
+        return history.times, history.values, 0.0
+    age, window = ages(history.times), job.training.window
+    # The window is a time, but never so short as to starve a slow asset.
+    first = min(np.count_nonzero(age > window), max(len(age) - 4 * job.training.min_readings, 0))
+    columns = [job.record.sensors.index(name) for name in names] if job.excluded else slice(len(names))
+    return history.times[first:], history.values[first:, columns], max(float(age[0]), min(job.age, window + DAY))
+
+
+def _whole(period: Period) -> Period:
+    return period._replace(sensor=None) if period.label is Label.FAULT else period
+
+
+def _with_learned(alert: Alert, keys: list[str | None], now: float) -> Alert:
+    causes = (replace(c, end=now, learned=True) if c.end is None and c.key in keys else c for c in alert.causes)
+    return replace(alert, causes=tuple(causes))
+
+
+def _drifts(
+    job: Job, material: Material, model: Model, times: Floats, values: Floats, names: Sequence[str]
+) -> tuple[list[Drift], bool]:
+    """Each sensor against the asset's reference, and against that of its own drift alert.
+
+    Also says whether the asset's reference still knows the conditions.
+    """
+    default = job.record.reference_version
+    own = {a.sensor or "": a.model_version or 0 for a in material.alerts if a.kind == "drift" and a.end is None}
+    drifts, familiar = [], False
+    for version in sorted({*own.values(), default or 0}):
+        if reference := material.stored_model(version):
+            # A reference from before another sensor's drift would find that one off.
+            later = {sensor for sensor, since in own.items() if since > version}
+            comparison = drift.compare(
+                reference,
+                model,
+                job.sensitivity,
+                times,
+                values,
+                names,
+                later,
+                [sensor for sensor, since in own.items() if since == version],
+            )
+            mature = reference.last - reference.first >= min(tuning.FIRST_WEEK, job.training.window / 2)
+            drifts += [
+                Drift(sensor, version, reference.last, mature, departure)
+                for sensor, departure in comparison.departures.items()
+                if version in (default, own.get(sensor))
+            ]
+            familiar |= version == default and comparison.familiar
+    return drifts, familiar

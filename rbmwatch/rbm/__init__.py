@@ -1,0 +1,1 @@
+"""Boltzmann machines: their energy, training and sampling. They know nothing of sensors or time."""

@@ -1,0 +1,1 @@
+"""Samples to readings, and whether an asset is still heard."""
