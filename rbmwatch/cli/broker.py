@@ -158,3 +158,5 @@ def check_config(
     check_certificates(settings.mqtt, settings.alerts.mqtt)
     say(f"{find_config(file or config) or 'The default configuration'} is valid")
     say(f"broker {settings.mqtt.address}; topics {', '.join(settings.mqtt.topics)}; state in {state_folder(settings)}")
+    if "topics" not in settings.mqtt.model_fields_set:
+        say("mqtt.topics is not set, so rbmwatch subscribes to #, which is every topic on the broker")

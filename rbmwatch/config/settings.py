@@ -1,10 +1,10 @@
 """The whole configuration. configs/full.toml explains each key."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ByteSize, Field, field_validator
+from pydantic import ByteSize, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from rbmwatch.clock import DAY, MINUTE
@@ -32,6 +32,12 @@ class ModelSettings(Section):
     hidden_units: int | None = Field(None, ge=0, le=1024)
     sensitivity: float = Field(1.0, gt=0, le=1000)
     seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _deep_kinds_have_hidden_units(self) -> Self:
+        if self.kind != "rbm" and self.hidden_units == 0:
+            raise ValueError(f'kind = "{self.kind}" needs hidden units; set hidden_units above 0, or use kind = "rbm"')
+        return self
 
 
 class TrainingSettings(Section):

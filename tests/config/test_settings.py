@@ -130,3 +130,11 @@ def test_an_interval_spreads_a_fleet_over_its_whole_length():
     fires = [Schedule("1d", BERLIN).after(1e9, f"pump{n}") - 1e9 for n in range(500)]
     assert all(0 < fire <= DAY for fire in fires)
     assert len({fire // HOUR for fire in fires}) == 24
+
+
+@pytest.mark.parametrize("kind", ["dbn", "dbm"])
+def test_only_an_rbm_may_do_without_hidden_units(kind):
+    with pytest.raises(ConfigError, match=f'model: kind = "{kind}" needs hidden units'):
+        validated({"model": {"kind": kind, "hidden_units": 0}})
+    assert validated({"model": {"kind": kind}}).model.hidden_units is None
+    assert validated({"model": {"hidden_units": 0}}).model.hidden_units == 0
