@@ -13,6 +13,7 @@ SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
 INSTANCES = 'instance=~"$instance"'
 # A raw string of PromQL. In quotes, Grafana's own escaping would break on a name with an apostrophe or a quote.
 ASSET = "asset=`${asset:raw}`"
+NOTE = 'kind="drift", severity="info"'  # open, but not firing
 STATES = {"alerting": "red", "stale": "orange", "learning": "blue", "normal": "green", "off": "text"}
 SCORE = "1 is the threshold, and higher is worse."
 
@@ -114,7 +115,8 @@ def fleet() -> dashboard.Dashboard:
     # Chosen once for the whole range: a plain topk would draw every asset that was ever among the ten.
     worst = f"topk(10, max by (asset) (max_over_time({scores}[$__range] @ end())))"
     peaks = f"max by (asset) (max_over_time({scores}[$__rate_interval]))"
-    alerts = f"rbmwatch_alert{{{INSTANCES}}}"
+    notes = f"rbmwatch_alert{{{NOTE}, {INSTANCES}}}"
+    alerts = f"rbmwatch_alert{{{INSTANCES}}} unless {notes}"
     panels = [
         *counts,
         figure("Instances down", f'sum(1 - up{{job="rbmwatch", {INSTANCES}}})', steps("text", 1)),
@@ -125,6 +127,7 @@ def fleet() -> dashboard.Dashboard:
         listing(
             "Still learning", f"topk(100, max by (asset) (rbmwatch_learning_progress_ratio{{{INSTANCES}}}))", "progress"
         ).unit("percentunit"),
+        listing("Notes for review", f"max by (asset, sensor) ({notes})").span(24).no_value("none"),
     ]
     return board("fleet", instances(), panels)
 
@@ -136,7 +139,9 @@ def asset() -> dashboard.Dashboard:
 
     numbered = (f'rbmwatch_asset_state{{{ASSET}, state="{state}"}} * {i}' for i, state in enumerate(STATES))
     state, meanings = f"min({' or '.join(numbered)})", words(*STATES.items())
-    alerts = f"max by (kind, sensor) (rbmwatch_alert{{{ASSET}}} or rbmwatch_alert_recent{{{ASSET}}})"
+    shown = f"rbmwatch_alert{{{ASSET}}} or rbmwatch_alert_recent{{{ASSET}}}"
+    notes = f"rbmwatch_alert{{{NOTE}, {ASSET}}} or rbmwatch_alert_recent{{{NOTE}, {ASSET}}}"
+    alerts = f"max by (kind, sensor) (0 * ({notes}) or {shown})"
     peak = f"max(max_over_time(rbmwatch_anomaly_score{{{ASSET}}}[$__rate_interval]))"
     readings = f"sum(rate(rbmwatch_readings_total{{{ASSET}}}[$__rate_interval]))"
     panels = [
@@ -149,7 +154,9 @@ def asset() -> dashboard.Dashboard:
         figure("Silenced until", own("silenced_until_timestamp_seconds") + " * 1000").unit("dateTimeAsLocal"),
         score_graph("Score over time", {"score": peak}),
         timeline("State over time", query(state, "state"), meanings),
-        timeline("Alerts, by blamed sensor", query(alerts, "{{kind}} {{sensor}}"), words(("", "green"), (" ", "red")))
+        timeline(
+            "Alerts, by blamed sensor", query(alerts, "{{kind}} {{sensor}}"), words(("note", "gray"), (" ", "red"))
+        )
         .description("Each is drawn until five minutes after its end, so that a short one shows.")
         .no_value("no alerts"),
         graph("Free energy", {"free energy": own("free_energy")}, width=8),

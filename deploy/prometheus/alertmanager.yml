@@ -8,6 +8,9 @@ route:
     # Such as the anomalies of an asset's first day. They show in Alertmanager and Grafana, and wake no one.
     - matchers: ['severity="info"']
       receiver: nobody
+    # Drift stays open until a repair, which may be weeks away.
+    - matchers: ['alertname="RbmwatchDrift"']
+      repeat_interval: 4d
 
 receivers:
   - name: operators

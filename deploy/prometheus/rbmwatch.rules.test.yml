@@ -64,9 +64,31 @@ tests:
         exp_alerts:
           - exp_labels: {asset: pump, kind: drift, severity: warning, sensor: flow}
             exp_annotations:
-              summary: "pump has slowly changed, most of all in flow"
+              summary: "pump has drifted from its earlier behaviour in flow"
               runbook: docs/runbook.md#rbmwatchdrift
       - {eval_time: 0m, alertname: RbmwatchAnomaly}
+
+  - name: a note fires nothing, and the drift warning that supersedes it fires for as long as it is open
+    interval: 1m
+    input_series:
+      - series: 'rbmwatch_alert{asset="pump", kind="drift", severity="info", sensor="flow"}'
+        values: 1x9 stale
+      - series: 'rbmwatch_alert_recent{asset="pump", kind="drift", severity="info", sensor="flow"}'
+        values: _x10 1x4 stale
+      - series: 'rbmwatch_alert{asset="pump", kind="drift", severity="warning", sensor="flow"}'
+        values: _x10 1x1500 stale
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{severity="info"}[1h])', eval_time: 30m, exp_samples: []}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RbmwatchDrift}
+      - eval_time: 25h
+        alertname: RbmwatchDrift
+        exp_alerts:
+          - exp_labels: {asset: pump, kind: drift, severity: warning, sensor: flow}
+            exp_annotations:
+              summary: "pump has drifted from its earlier behaviour in flow"
+              runbook: docs/runbook.md#rbmwatchdrift
+      - {eval_time: 25h20m, alertname: RbmwatchDrift}
 
   - name: a silent asset, and a sensor that was silent for a moment
     interval: 1m

@@ -31,10 +31,11 @@ groups:
           summary: "{{ $labels.asset }}: {{ $labels.sensor }} is past its fixed limit"
           runbook: docs/runbook.md#rbmwatchlimit
 
+      # Fires until the sensor is back or the change is accepted. An `info` drift is a note, and fires nothing.
       - alert: RbmwatchDrift
-        expr: max without (instance, pod) (rbmwatch:alert:active{kind="drift"})
+        expr: max without (instance, pod) (rbmwatch:alert:active{kind="drift", severity="warning"})
         annotations:
-          summary: "{{ $labels.asset }} has slowly changed{{ with $labels.sensor }}, most of all in {{ . }}{{ end }}"
+          summary: "{{ $labels.asset }} has drifted from its earlier behaviour{{ with $labels.sensor }} in {{ . }}{{ end }}"
           runbook: docs/runbook.md#rbmwatchdrift
 
       # One page for an outage, not one for each asset that fell silent in it: the wait lets RbmwatchNoData speak

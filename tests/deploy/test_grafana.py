@@ -2,10 +2,12 @@ import itertools
 import json
 import re
 import runpy
+import subprocess
 import time
 
 import pytest
 
+from tests.harness.processes import program
 from tests.harness.prometheus import DEPLOY
 
 FILES = {path.name: path.read_text() for path in (DEPLOY / "grafana/dashboards").iterdir()}
@@ -55,7 +57,8 @@ def test_panels_fill_the_grid_and_links_lead_somewhere(board):
 @pytest.mark.parametrize("board", BOARDS)
 def test_every_query_finds_data_with_the_labels_of_its_legend(plant, board):
     found = results(plant, board, plant.mature)
-    assert [title for title, panel in found.items() if not all(panel)] == ["Silenced until"] * (board == "asset")
+    empty = {"asset": ["Silenced until"], "fleet": ["Notes for review"], "health": []}
+    assert [title for title, panel in found.items() if not all(panel)] == empty[board]
     for panel in BOARDS[board]["panels"]:
         for target, series in zip(panel["targets"], found[panel["title"]], strict=True):
             wanted = set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"]))
@@ -85,3 +88,26 @@ def test_the_figures_are_those_of_the_chosen_asset(plant):
     assert [(row["metric"]["asset"], row["metric"]["sensor"]) for row in fleet["Open alerts"][0]] == [
         (plant.mature, "flow")
     ]
+
+
+def test_a_note_is_shown_apart_from_the_alerts(tmp_path):
+    def check(board, title, samples):
+        (expr,) = (panel["targets"][0]["expr"] for panel in BOARDS[board]["panels"] if panel["title"] == title)
+        expr = expr.replace("$instance", ".*").replace("${asset:raw}", "a")
+        return {"expr": expr, "exp_samples": [{"labels": key, "value": value} for key, value in samples.items()]}
+
+    warning = '{asset="a", kind="drift", severity="warning", sensor="flow"}'
+    note = '{asset="a", kind="drift", severity="info", sensor="heat"}'
+    timeline = {'{kind="drift", sensor="flow"}': 1, '{kind="drift", sensor="heat"}': 0}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": f"rbmwatch_alert{labels}", "values": "1"} for labels in (warning, note)],
+        "promql_expr_test": [
+            check("fleet", "Open alerts", {warning: 1}),
+            check("fleet", "Notes for review", {'{asset="a", sensor="heat"}': 1}),
+            check("asset", "Alerts, by blamed sensor", timeline),
+        ],
+    }
+    (path := tmp_path / "test.yml").write_text(json.dumps({"tests": [test]}))
+    result = subprocess.run([program("promtool"), "test", "rules", path], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
