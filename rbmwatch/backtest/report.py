@@ -8,7 +8,6 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from msgspec import json
@@ -19,7 +18,7 @@ from rbmwatch.backtest.summary import Summary
 from rbmwatch.clock import DAY, spoken
 from rbmwatch.detect import Model
 from rbmwatch.errors import UserError
-from rbmwatch.events import Alert
+from rbmwatch.events import Alert, Latest
 from rbmwatch.files import Table
 from rbmwatch.text import printable
 
@@ -36,8 +35,8 @@ def write_report(path: Path, result: Backtest, summary: Summary, table: Table) -
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(when=_when, spoken=spoken, sha256=_sha256, number=format)
-    templates.filters.update(peak=partial(_peak, result), lasted=partial(_lasted, float(result.times.max())))
+    templates.filters.update(when=_when, spoken=spoken, sha256=_sha256, number=format, shown=_shown)
+    templates.filters.update(peak=_peak, lasted=partial(_lasted, float(result.times.max())))
     templates.tests.update(charted=charted)
     page = templates.get_template("report.html").render(
         result=result,
@@ -67,18 +66,23 @@ def _visible(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def _peak(result: Backtest, alert: Alert) -> str:
-    """An alert that is still open has only the score that opened it."""
+def _shown(alert: Alert) -> Alert | Latest:
+    return alert.present if alert.end is None else alert
+
+
+def _peak(alert: Alert) -> str:
+    """The asset's scores would not do for an open alert, since they may be the doing of another."""
     if alert.score is None:
         return ""
-    since = result.scores[result.times >= alert.start] if alert.end is None else ()
-    return f"{np.fmax.reduce(since, initial=alert.score):,.1f}"
+    peak = max(alert.score, alert.present.score or 0.0, *(cause.peak for cause in alert.causes))
+    return f"{peak:,.1f}"
 
 
 def _lasted(last: float, alert: Alert) -> str:
     if alert.end is None:
         return f"{spoken(max(last - alert.start, 0))}, still open"
-    return spoken(alert.end - alert.start) if alert.end > alert.start else "once"
+    lasted = spoken(alert.end - alert.start) if alert.end > alert.start else "once"
+    return f"{lasted}, {alert.resolution}" if alert.resolution else lasted
 
 
 def _when(time: float) -> str:

@@ -48,12 +48,11 @@ def plots(result: Backtest, table: Table, model: Model | None) -> dict[str, Any]
         for plot in incidents.values():
             plot.add(page, expected)
 
+    firing = [alert for alert in alerts if alert.kind != "stale" and not alert.is_note]
     shaded = [
         {"start": start, "end": end, "severity": severity}
         for severity in ("info", "warning")
-        for start, end in _merged(
-            [(a.start, ends[a.id]) for a in alerts if a.severity == severity and a.kind != "stale"], overview
-        )
+        for start, end in _merged([(a.start, ends[a.id]) for a in firing if a.severity == severity], overview)
     ]
     return {
         "overview": overview.json(),
@@ -73,7 +72,8 @@ def _incident(alert: Alert, end: float, times: Floats, sensors: list[str]) -> Pl
     margin = _DRIFT_SPAN if alert.kind == "drift" else (end - alert.start) / 2
     start = max(min(times[first], alert.start - margin), times[0])
     stop = max(min(max(times[last], end + margin), times[-1]), start + 1)
-    blamed = [alert.sensors[0], *(other for other in alert.sensors[1:] if other.share >= _LEAST_SHARE)]
+    named = alert.present.sensors if alert.end is None else alert.sensors
+    blamed = [*named[:1], *(other for other in named[1:] if other.share >= _LEAST_SHARE)]
     columns = [sensors.index(sensor.name) for sensor in blamed if sensor.name in sensors]
     return Plot(start, stop, columns[:_MOST_SENSORS], _INCIDENT_POINTS)
 

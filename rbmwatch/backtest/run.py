@@ -91,6 +91,7 @@ def backtest(
             progress(done / table.rows)
         if asset not in monitor.fleet.assets:
             raise UserError(f"the [assets] settings leave no sensor of {asset}")
+        result.alerts |= monitor.fleet.assets[asset].alerts  # open ones have moved on since they were published
         result.sensors = monitor.fleet.assets[asset].record.sensors
     every = np.concatenate(heads)
     result.times, result.scores = every["time"], every["score"].astype(np.float64)

@@ -13,6 +13,7 @@ from rbmwatch.backtest.summary import summarise
 from rbmwatch.cli.tables import labels_of
 from rbmwatch.config.load import validated
 from rbmwatch.errors import UserError
+from rbmwatch.events import Latest
 from rbmwatch.files import ReadOptions, read
 from tests.harness.daemon import Recording, write_csv
 from tests.harness.processes import until
@@ -64,6 +65,35 @@ def test_the_charts_agree_with_the_alert(clog, tmp_path):
     assert flow["observed"][at] == pytest.approx(alert.sensors[0].observed, abs=0.01)
     assert flow["expected"][at] == pytest.approx(alert.sensors[0].expected, abs=0.01)
     assert max(filter(None, plot["score"])) == pytest.approx(alert.score, abs=0.002)
+
+
+def test_an_open_alert_is_shown_as_it_last_stood_and_a_closed_one_says_how_it_ended(clog, tmp_path):
+    result, table = clog
+    (alert,) = result.alerts.values()
+    closed = structs.replace(alert, summary="as it opened", latest=Latest(alert.end, 987.6, "by now", alert.sensors))
+    text, _ = report(tmp_path / "report.html", replace(result, alerts={alert.id: closed}), table)
+    assert (text.count("as it opened"), text.count(", recovered"), text.count("by now")) == (2, 2, 0)
+    still_open = structs.replace(closed, end=None, resolution=None)
+    text, _ = report(tmp_path / "report.html", replace(result, alerts={alert.id: still_open}), table)
+    assert (text.count("as it opened"), text.count(", still open"), text.count("by now")) == (0, 2, 2)
+    assert "<td>987.6</td>" in text
+
+
+def test_an_alert_that_is_open_at_the_end_has_its_newest_reading_and_its_peak(tmp_path):
+    recording = Recording()
+    result, table = run(tmp_path, recording.take(800) + recording.take(60, clogged=True))
+    (alert,) = result.alerts.values()
+    assert alert.present.time == result.times[-1] > alert.start
+    assert f"<td>{result.scores[800:].max():.1f}</td>" in report(tmp_path / "report.html", result, table)[0]
+
+
+def test_a_note_is_listed_but_does_not_shade_the_score(clog, tmp_path):
+    result, table = clog
+    (alert,) = result.alerts.values()
+    note = structs.replace(alert, kind="drift", severity="info")
+    text, plots = report(tmp_path / "report.html", replace(result, alerts={note.id: note}), table)
+    assert ">note for review<" in text
+    assert plots["alerts"] == []
 
 
 def test_its_size_is_bounded_however_much_happened(clog, tmp_path):
