@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench quality clean
+.PHONY: demo test lint bench field quality clean
 
 demo: .venv/demo
 	@$(BIN)/rbmwatch demo $(ARGS)
@@ -19,6 +19,9 @@ bench: .venv/dev .venv/bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m tests.benchmarks.model_speed
 	$(BIN)/python -m tests.benchmarks.daemon_speed
 	$(BIN)/python -m tests.benchmarks.files_speed
+
+field: .venv/bench
+	$(BIN)/python tests/benchmarks/field.py --data $(DATA) $(ARGS)
 
 quality: .venv/bench
 	$(BIN)/python tests/benchmarks/quality.py --data $(DATA) $(ARGS)

@@ -21,16 +21,20 @@ class SensorKind(IntEnum):
 
 
 class Chart(IntEnum):
-    """detect/tuning.py says what each watches."""
+    """detect/tuning.py says what each watches. They come in groups, which the code tells apart by their order."""
 
+    # Of residuals
     SHIFT = 0
     CREEP = 1
     STEP = 2
     ERROR = 3
     ENERGY = 4
+    # Of jitter
     NOISE = 5
+    # Of timing
     STARTS = 6
     RUN = 7
     DUTY = 8
+    # Of a dead sensor
     FROZEN = 9
     CODES = 10

@@ -27,7 +27,7 @@ class Summary:
 def summarise(result: Backtest, label_times: Floats, labels: NDArray[np.bool_] | None) -> Summary:
     last = float(result.times.max())
     start = next((training.time for training in result.trainings if training.version), last)
-    watched, alerts = last - start, list(result.alerts.values())
+    watched, alerts = last - start, [alert for alert in result.alerts.values() if not alert.is_note]
     in_alert, reached = 0.0, start
     for alert in sorted(alerts, key=lambda alert: alert.start):
         end = last if alert.end is None else alert.end

@@ -76,7 +76,8 @@ def _authorize(header: dict[str, str], request: "PreparedRequest") -> "PreparedR
 def _for_ntfy(payload: bytes) -> tuple[bytes, dict[str, str]]:
     alert = json.decode(payload)
     firing = alert["status"] == "firing"
-    title = printable(f"{alert['asset']}: {alert['kind']} {'alert' if firing else 'resolved'}")
+    ending = "resolved" if alert.get("resolution") in (None, "recovered") else f"closed ({alert['resolution']})"
+    title = printable(f"{alert['asset']}: {alert['kind']} {'alert' if firing else ending}")
     if not title.isascii() or "=?" in title:  # ntfy reads headers as RFC 2047, which is also how a literal =? survives
         title = f"=?UTF-8?B?{base64.b64encode(title.encode()).decode()}?="
     # With its times, since a message that waited out an outage is not news of this minute.

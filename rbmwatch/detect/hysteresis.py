@@ -89,7 +89,7 @@ def is_telling(control: Any, cell: Any) -> bool:
 
 
 @kernel(allocates=False)
-def follow(time: float, excursion: Any, cell: Any) -> bool:
+def follow(time: float, excursion: Any, control: Any, cell: Any) -> bool:
     """Take one reading into an excursion that is firing. Says whether it has news to report."""
     if cell.score != cell.score:
         return False
@@ -98,13 +98,16 @@ def follow(time: float, excursion: Any, cell: Any) -> bool:
         excursion.failures += 1
         excursion.failed, excursion.calm = time, 0
         rate = min(max(1 / excursion.failures, elapsed / _SETTLED), 1.0)
-        excursion.size += rate * (cell.score - excursion.size)
+        # It rises faster than it falls, since a fault that comes with each cycle is small for part of it.
+        excursion.size += min(rate * (4 if cell.score > excursion.size else 1), 1.0) * (cell.score - excursion.size)
         excursion.trust += rate * (cell.trust - excursion.trust)
         if cell.score > excursion.peak:
             excursion.peak, excursion.miss = cell.score, excursion.figure - excursion.usual
     else:
-        elsewhere = excursion.relapsed and abs(cell.mean - excursion.state) > 1
-        excursion.calm += not elsewhere
+        # Until it has been calm where it failed, calm in another state proves nothing.
+        elsewhere = excursion.relapsed and excursion.calm < CALM and abs(cell.mean - excursion.state) > 1
+        erratic = excursion.column >= 0 and min(abs(control.earlier[0]), abs(control.earlier[1])) > GLITCH
+        excursion.calm = 0 if erratic else excursion.calm + (not elsewhere)
         since = abs(time - excursion.failed)
         # The longer it has lasted, and the nearer its threshold, the longer a lull must be to count as its end.
         lull = excursion.failures * min(0.03 + abs(excursion.failed - excursion.onset) / RELAPSE, 0.25)

@@ -15,8 +15,9 @@ LARGEST = 1e150  # squares of this are still finite
 FARTHEST = 1e4  # in standard deviations; the machine's float32 sums stay finite
 CLOCK_PERIODS = (DAY, DAY / 2, WEEK, WEEK / 2)  # each gives two visible units
 # The ends of integer ranges and of float32, as registers are commonly scaled.
-_ENDS = (2.0**15, 2.0**16, 2.0**31, 2.0**32, 2.0**63, 2.0**64, 2.0**128)
-_DIVISORS = (0.1, 1.0, 10.0, 16.0, 100.0, 256.0, 1e3, 1e4)
+_CODES = np.outer(
+    2.0 ** np.array([15, 16, 31, 32, 63, 64, 128]), [10, 1, 0.1, 0.01, 1e-3, 1e-4, 1 / 16, 1 / 256]
+).ravel()
 
 # What training learned about one sensor. This is part of the model file's format.
 PROFILE = np.dtype(
@@ -84,11 +85,10 @@ CELL = np.dtype(
 
 @kernel(allocates=False)
 def is_range_end(value: float) -> bool:
-    for end in _ENDS:
-        for divisor in _DIVISORS:
-            if abs(abs(value) * divisor / end - 1) < 7e-5:
-                return True
-    return False
+    found = False
+    for k in range(len(_CODES)):
+        found |= abs(abs(value) - _CODES[k]) < 7e-5 * _CODES[k]
+    return found
 
 
 @kernel(inline=True, allocates=False)

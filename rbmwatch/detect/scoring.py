@@ -101,12 +101,12 @@ def _suspect(rows: Rows, cells: Records, frozen: bool) -> int:
 
 @kernel(allocates=False)
 def _likeliest(worst: int, net: Network, work: Workspace, rows: Rows, cells: Records) -> int:
-    """Sensors that inform each other go off together. The one without which the reading is clearly likeliest did it."""
-    sensors, score = len(cells) - 1, cells[worst].score
-    best, least, tried = worst, np.inf, 0
+    """Related sensors go off together. The one without which the reading is clearly likeliest did it."""
+    sensors = len(cells) - 1
+    best, least, tried, least_score = worst, np.inf, 0, cells[worst].score / 4
     for i in range(sensors):
         cell = cells[i]
-        rival = rows.excursions[i].phase != FIRING and cell.chart <= charts.STEP and cell.score > score / 2
+        rival = rows.excursions[i].phase != FIRING and cell.chart <= charts.STEP and cell.score > least_score
         if i == worst or (rival and tried < MOST_MASKED):
             tried += 1
             cell.masked = True
@@ -115,7 +115,6 @@ def _likeliest(worst: int, net: Network, work: Workspace, rows: Rows, cells: Rec
             if energy < least:
                 best, least = i, energy
     reconstruct(net, work, rows.profiles[:sensors], cells, EVERY)
-    cells[best].score = score
     return best
 
 
@@ -130,7 +129,9 @@ def _open_worst(time: float, net: Network, work: Workspace, rows: Rows, cells: R
     if worst < 0:
         return
     if worst < sensors and cells[worst].chart <= charts.STEP:
+        score = cells[worst].score
         worst = _likeliest(worst, net, work, rows, cells)
+        cells[worst].score = score
     if worst < sensors and not NOISE < cells[worst].chart < FROZEN:
         cells[worst].masked = True
         reconstruct(net, work, rows.profiles[:sensors], cells, EVERY)
@@ -145,14 +146,17 @@ def _follow(time: float, i: int, net: Network, work: Workspace, rows: Rows, cell
     """Take a reading into the excursion of row `i`. Says whether that has news."""
     excursion, control, cell, sensors = rows.excursions[i], rows.controls[i], cells[i], len(cells) - 1
     if not excursion.failures or (cell.score >= CLEAR and hysteresis.is_telling(control, cell)):
-        blamed = excursion.blamed = i if i < sensors else _suspect(rows, cells, cell.chart > ENERGY)
+        blamed = i if i < sensors else _suspect(rows, cells, cell.chart > ENERGY)
+        if i == sensors and cell.chart <= ENERGY and not (cells[blamed].masked or excursion.failures):
+            blamed = _likeliest(blamed, net, work, rows, cells)
+        excursion.blamed = blamed
         if i == sensors and not cells[blamed].masked:
             cells[blamed].masked = True
             reconstruct(net, work, rows.profiles[:sensors], cells, EVERY)
         hysteresis.quote(time, excursion, cell.chart, rows.profiles[blamed], control, cells[blamed])
     if i == sensors:
         cell.mean = excursion.state
-    return hysteresis.follow(time, excursion, cell)
+    return hysteresis.follow(time, excursion, control, cell)
 
 
 @kernel(allocates=False)

@@ -49,7 +49,7 @@ RELAPSE = DAY  # back within this, a fault may show in one state only, so calm i
 WANDER = 64.0  # readings; by then a step counts 1/√2 as much, as a random walk would have it
 GROSS = 3.0  # times the threshold; such a fault is never learned
 MARGINAL = 2.0  # times the threshold; what stays below it and ends by itself is learned
-FAMILIAR = 0.7  # of trust; below it the other sensors were unusual too, and an excursion is likelier a new mode
+FAMILIAR = 0.65  # of trust; below it the other sensors were unusual too, and an excursion is likelier a new mode
 SAME_CAUSE = 12  # readings; excursions that began so close together are one incident
 WORSE = 4.0  # times the miss that an alert told of; it is then superseded
 

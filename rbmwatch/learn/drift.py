@@ -7,7 +7,7 @@ import numpy as np
 
 from rbmwatch.detect import Bank, Model, tuning, watch
 from rbmwatch.detect.history import stretches
-from rbmwatch.rbm.units import F64, Ints
+from rbmwatch.rbm.units import F32, F64, Ints
 from rbmwatch.terms import Chart, SensorKind
 
 _MOST_ROWS = 8192
@@ -59,25 +59,20 @@ def compare(
         ]
     )
     thresholds = reference.thresholds / sensitivity
-    scores = rest = _peaks(reference, columns, times, values) / thresholds
-    usual = np.sort(scores, axis=0)[_PARTS // 2, :-1].max(axis=1)
-    worst = int(usual.argmax())
-    if usual[worst] >= tuning.CLEAR:  # it smears the rest, which are judged without it
-        rest = _peaks(reference, np.where(np.arange(len(columns)) == worst, -1, columns), times, values) / thresholds
-    usual = np.sort(rest, axis=0)[_PARTS // 2]
-    familiar = bool(usual[-1].max() < tuning.CLEAR and usual[:-1, Chart.CREEP].max() < 1)
+    day = slice(-len(times) // 3, None)
+    scores, worst, familiar = _scores(reference, columns, times[day], values[day], thresholds, _PARTS // 3)
+    if not familiar or scores[:, :-1].min(axis=0).max() >= 1:  # on most days the last one settles it
+        scores, worst, familiar = _scores(reference, columns, times, values, thresholds, _PARTS)
     departures = {}
     for i in np.flatnonzero(columns >= 0):
-        if np.isfinite(values[-len(values) // 3 :, columns[i]]).sum() < _LEAST_ROWS // 2:
+        if np.isfinite(values[day, columns[i]]).sum() < _LEAST_ROWS // 2:
             continue
-        own = (scores if i == worst else rest)[:, i]
+        own = scores[:, i]
         lasting, lately = own.min(axis=0), own[-_PARTS // 3 :].max(axis=0)
         chart = Chart(int((lasting if lasting.max() >= 1 else lately).argmax()))
         observed = expected = np.nan
         if lasting.max() >= 1 or (lately.max() >= tuning.CLEAR and reference.sensors[i] in drifting):
-            observed, expected = _quoted(
-                reference, columns, int(i), times[-len(times) // 3 :], values[-len(times) // 3 :]
-            )
+            observed, expected = _quoted(reference, columns, int(i), times[day], values[day])
         alone = bool(familiar and i == worst and reference.profiles["lively"][i])
         departures[reference.sensors[i]] = Departure(
             float(lasting.max()), float(lately.max()), chart, observed, expected, alone
@@ -85,11 +80,24 @@ def compare(
     return Comparison(departures, familiar)
 
 
-def _peaks(model: Model, columns: Ints, times: F64, values: F64) -> F64:
-    bank = Bank()
-    bank.load(0, model, columns.tolist())
-    peaks = bank.peaks(times, values, np.arange(len(times)) * _PARTS // len(times), _PARTS)
-    return np.where(np.isnan(peaks), 0.0, peaks).astype(np.float64)
+def _scores(model: Model, columns: Ints, times: F64, values: F64, thresholds: F32, parts: int) -> tuple[F32, int, bool]:
+    """The highest score of each chart in each part, the worst sensor, and whether the rest look familiar."""
+
+    def peaks(columns: Ints) -> F32:
+        bank = Bank()
+        bank.load(0, model, columns.tolist())
+        highest = bank.peaks(times, values, np.arange(len(times)) * parts // len(times), parts)
+        return np.asarray(np.fmax(highest, 0) / thresholds)
+
+    scores = rest = peaks(columns)
+    usual = np.sort(scores, axis=0)[parts // 2, :-1].max(axis=1)
+    worst = int(usual.argmax())
+    if usual[worst] >= tuning.CLEAR:  # it smears the rest, which are judged without it
+        rest = peaks(np.where(np.arange(len(columns)) == worst, -1, columns))
+    usual = np.sort(rest, axis=0)[parts // 2]
+    familiar = bool(usual[-1].max() < tuning.CLEAR and usual[:-1, Chart.CREEP].max() < 1)
+    rest[:, worst] = scores[:, worst]
+    return rest, worst, familiar
 
 
 def _quoted(model: Model, columns: Ints, sensor: int, times: F64, values: F64) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from rbmwatch.alerts.incidents import EXCUSED_FOR
+from rbmwatch.alerts.incidents import EXCUSED_FOR, open_causes
 from rbmwatch.clock import DAY
 from rbmwatch.detect import Label, Period, tuning
 from rbmwatch.events import Alert, Cause
@@ -58,13 +58,14 @@ def periods(alerts: Sequence[Alert], now: float) -> Iterator[Period]:
         for alert in sorted(alerts, key=lambda a: a.generation)
         for cause in alert.causes
     }
+    firing = {cause.sensor for alert in alerts for cause in open_causes(alert)}
     for alert in alerts:
         end = math.inf if alert.end is None else alert.end
         if alert.causes:
             yield from (
                 period
                 for cause in alert.causes
-                if successors[cause.key, cause.onset] is alert and (period := _of_cause(alert, cause, now))
+                if successors[cause.key, cause.onset] is alert and (period := _of_cause(alert, cause, now, firing))
             )
         elif alert.kind == "anomaly" and alert.verdict in ("accepted", "learned"):
             yield Period(alert.start, end, Label.NORMAL)
@@ -76,20 +77,18 @@ def periods(alerts: Sequence[Alert], now: float) -> Iterator[Period]:
             yield Period(alert.start - tuning.DRIFT_SPAN, min(end, alert.judged or end), Label.FAULT, alert.sensor)
 
 
-def _of_cause(alert: Alert, cause: Cause, now: float) -> Period | None:
+def _of_cause(alert: Alert, cause: Cause, now: float, firing: set[str]) -> Period | None:
     end = math.inf if cause.end is None else cause.end
     cut_short = end == alert.end and alert.resolution == "accepted"
+    # While its like is firing it stays out, or that alert would end for no better reason than having been learned.
+    came_and_went = cause.early and alert.resolution == "recovered" and cause.sensor not in firing
     if alert.verdict == "confirmed":
         label = Label.FAULT
         if cut_short or cause.learned:  # it may have gone on, unseen, until it was confirmed
             end = max(end, alert.judged or end)
     elif alert.verdict == "accepted":
         label, end = Label.NORMAL, end + EXCUSED_FOR * cut_short
-    elif (
-        cause.learned
-        or _went_with_learned(alert, cause)
-        or (cause.early and cause.end is not None and alert.resolution != "stopped")
-    ):
+    elif cause.learned or _went_with_learned(alert, cause) or came_and_went:
         if now - end > tuning.MEMORY:
             return None  # by now it is either common, or need not be stressed
         label = Label.NORMAL

@@ -13,7 +13,8 @@ from pyod.models.iforest import IForest
 from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 
-from rbmwatch import RBM, Bank, Detector, Model
+from rbmwatch import RBM, Detector
+from rbmwatch.detect import Bank, Model
 from rbmwatch.rbm.machine import free_energy
 
 rng = np.random.default_rng(0)
@@ -39,28 +40,28 @@ def report(name, ours, theirs, peer, target):
 
 
 @numba.njit(_nrt=False)
-def each_row(shape, weights, rows, slopes, energies, work):
+def each_row(shape, weights, rows, gradients, energies, work):
     for n in range(len(rows)):
-        energies[n] = free_energy(shape, weights, rows[n], slopes[n], work)
+        energies[n] = free_energy(shape, weights, rows[n], gradients[n], work)
 
 
 def scoring_kernel(width, target):
     machine = Detector(hidden_units=64).fit(plant(2000, width)).model.machine
-    visible = machine.parts()["visible"]
+    visible, sensors, width = machine.parts()["visible"], width, machine.shape.width
     precision, coupling = visible[:-1, :width].copy(), visible[:-1, width:].copy()
     z = rng.standard_normal((20_000, width), np.float32)
-    slopes, energies, work = np.empty_like(z), np.empty(len(z), np.float32), np.empty(width + 64, np.float32)
+    gradients, energies, work = np.empty_like(z), np.empty(len(z), np.float32), np.empty(width + 64, np.float32)
 
     def in_numpy(z, precision, coupling):
         pull, inputs = z @ precision, z @ coupling + visible[-1, width:]
         energy = (z * (pull / 2 - visible[-1, :width])).sum(axis=1) - np.logaddexp(0, inputs).sum(axis=1)
         return energy, pull - visible[-1, :width] - (0.5 + 0.5 * np.tanh(inputs / 2)) @ coupling.T
 
-    ours = seconds(lambda: each_row(*machine, z, slopes, energies, work))
+    ours = seconds(lambda: each_row(*machine, z, gradients, energies, work))
     np.testing.assert_allclose(energies, in_numpy(z, precision, coupling)[0], rtol=1e-3, atol=1e-2)
     for kind in (np.float64, np.float32):
         theirs = seconds(partial(in_numpy, *(part.astype(kind) for part in (z, precision, coupling))))
-        report(f"Scoring kernel, {width} sensors", ours, theirs, f"NumPy in {kind.__name__}", target)
+        report(f"Scoring kernel, {sensors} sensors", ours, theirs, f"NumPy in {kind.__name__}", target)
 
 
 def detection():

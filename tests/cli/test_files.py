@@ -80,11 +80,20 @@ def test_inspect_reports_values_as_decoded(tmp_path):
         tmp_path / "meter.csv", [{"time": START + n, "kwh": n if n != 1 else "", "site": "x"} for n in range(4)]
     )
     report = json.loads(cli("inspect", path, "--json").stdout)
-    sensors = [{"name": "kwh", "count": 3, "min": 0, "max": 3}]
+    sensors = [{"name": "kwh", "count": 3, "min": 0, "max": 3, "kind": None}]
     assert report["assets"] == [
         {"name": "meter", "first": "2023-11-14T22:13:20Z", "last": "2023-11-14T22:13:23Z", "sensors": sensors}
     ]
     assert [entry["name"] for entry in report["ignored"]] == ["site"]
+
+
+def test_inspect_says_what_each_sensor_is_taken_for_and_a_setting_overrides_it(tmp_path):
+    rows = [{"time": START + 60 * n, "kwh": n * n, "relay": int(n % 9 < 4)} for n in range(200)]
+    path, config = write_csv(tmp_path / "meter.csv", rows), tmp_path / "a.toml"
+    config.write_text('[assets.meter]\nkinds = { "k*" = "level" }')
+    for options, kinds in [((), ["total", "switch"]), (("--config", config), ["level", "switch"])]:
+        (asset,) = json.loads(cli("inspect", path, "--json", *options).stdout)["assets"]
+        assert [sensor["kind"] for sensor in asset["sensors"]] == kinds
 
 
 def test_mistakes_get_one_line_and_destroy_nothing(model, tmp_path):

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from rbmwatch import Detector
-from rbmwatch.learn.training import TAIL
 from rbmwatch.store import Store
 from tests.harness.daemon import START, Recording, cli, write_csv
 from tests.harness.processes import Server, fetch, free_port, program, until
@@ -98,9 +97,9 @@ def test_the_daemon_the_backtest_and_the_detector_agree(start_daemon, probe, mos
 
     frame = pd.DataFrame(first + rest)
     frame = frame.set_index(pd.to_datetime(frame.pop("time"), unit="s", utc=True))
-    result = Detector().fit(frame[:400]).detect(frame[400 - TAIL :])
+    result = Detector().fit(frame[:400]).detect(frame[400:])
     with Store(daemon.state) as store:
         stored = store.readings.recent(store.asset(PUMP).id)
-    np.testing.assert_allclose(result.score[TAIL:], stored.scores[400:], rtol=1e-4)
+    np.testing.assert_allclose(result.score, stored.scores[400:], rtol=1e-4)
     firing = (stored.times >= epoch(live[0]["start"])) & (stored.times < epoch(live[0]["end"]))
-    assert np.array_equal(result.alert[TAIL:], firing[400:])
+    assert np.array_equal(result.alert, firing[400:])

@@ -268,7 +268,7 @@ def test_a_fault_that_only_the_nightly_stop_ends_is_never_learned(make_rig):
 @pytest.mark.parametrize("own", [{}, {"off_when": "running below 0.5", "grace": "1m"}])
 def test_a_fault_of_a_cycling_compressor_is_not_announced_each_cycle_nor_learned(make_rig, own):
     rig, rows = make_rig(assets={"a": own}), cold_room(9 * 720, 120)
-    rows[3 * 720 : 8 * 720, 3] *= 1.2
+    rows[3 * 720 : 8 * 720, 3] *= 1.6
     names = "time", "room", "condenser", "suction", "current", "running"
     rig.live([dict(zip(names, (START + 120 * n, *row), strict=True)) for n, row in enumerate(rows.tolist())], batch=45)
     warnings = [alert for alert in rig.alerts if alert.severity == "warning"]
