@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rbmwatch.clock import HOUR, WEEK
+from rbmwatch.clock import DAY, HOUR, WEEK
 from rbmwatch.config.settings import Settings
 from rbmwatch.errors import UserError
 from rbmwatch.events import Alert
@@ -22,7 +22,6 @@ from rbmwatch.stream.fleet import Asset
 from rbmwatch.stream.tracks import patience
 
 _MOST_ROWS = 20_000
-_LONGEST_BATCH = 6 * HOUR  # an alert that ends inside a batch may ask for a training, which waits for its end
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,9 @@ def _until_next_event(times: Floats, monitor: Monitor, asset: Asset | None) -> i
     longest = patience(track, stale_after)
     if times[0] - track["latest"] > longest:
         return 1
-    due = min(track["train_time"], track["latest"] + track["train_age"] - track["age"], times[0] + _LONGEST_BATCH)
+    # The end of an anomaly may ask for a training, which must not wait long for the end of its batch.
+    span = HOUR / 2 if any(alert.causes for alert in asset.alerts.values()) else DAY / 2
+    due = min(track["train_time"], track["latest"] + track["train_age"] - track["age"], times[0] + span)
     count = int(min(np.searchsorted(times, due) + 1, track["train_rows"] - track["usable"], len(times)))
     gaps = np.flatnonzero(np.diff(times[: max(count, 1)]) > longest)
     return max(int(gaps[0]) + 1 if len(gaps) else count, 1)

@@ -13,7 +13,7 @@ from rbmwatch.detect import thresholds, tuning
 from rbmwatch.detect.bank import Bank
 from rbmwatch.detect.charts import COUNT, LEAD, NO_THRESHOLD
 from rbmwatch.detect.history import Label, Period, draw_rows, masked, stretches, trusted_rows
-from rbmwatch.detect.inputs import observed
+from rbmwatch.detect.inputs import RECENT, observed
 from rbmwatch.detect.model import MOST_SENSORS, MOST_UNITS, Model, Peaks
 from rbmwatch.detect.residuals import measure
 from rbmwatch.detect.sensors import Survey, applying, outside, survey
@@ -308,6 +308,9 @@ class _Training:
     def _finished(self, model: Model, peaks: Peaks) -> Model:
         trusted, normal = np.flatnonzero(self.trusted), None
         if len(trusted):
+            # With the readings before each period, so that its first step shows.
+            starts = spans(self.trusted)[:, :1]
+            trusted = np.union1d(trusted, (starts - np.arange(2 * RECENT)).clip(0))
             trusted = trusted[stretches(len(trusted), _MOST_TRUSTED)]
             normal = self._scored(model, trusted, np.zeros(len(trusted), np.int64), True, 1)[0]
         values = peaks.values.clip(max=6e4)  # they are stored as float16

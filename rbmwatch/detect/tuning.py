@@ -15,7 +15,7 @@ class Design(NamedTuple):
 CHARTS = {
     # Of one sensor. The first three are in units of their usual size.
     Chart.SHIFT: Design(4, 2.5, 0.2),  # its residual: an offset, a broken relation
-    Chart.CREEP: Design(24, 1.65, 0.3),  # the same, slowly: an offset within the noise
+    Chart.CREEP: Design(24, 1.6, 0.3),  # the same, slowly: an offset within the noise
     Chart.STEP: Design(1, 3.0, 0.8),  # its innovation: a jump that the others did not share
     Chart.NOISE: Design(24, 1.4, 0.05),  # the root of its reversals, in standard deviations: a loose wire
     Chart.FROZEN: Design(1, 3.2, 5.0),  # readings for which it has stood still

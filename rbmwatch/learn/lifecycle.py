@@ -48,10 +48,11 @@ class Lifecycle:
             lasted = track["age"] + alert.start + 1.001 * patience(alert, record.covered) - track["latest"]
             age = min(age, lasted) if lasted > record.trained_age else age
         for _, alert in asset.recent:
-            # What a doubtful one has taught should count before it can come back.
+            # What a doubtful one has taught, or an idle machine's first run, should count before it can come back.
             ended = track["age"] + (alert.end or 0.0) - track["latest"]
-            doubtful = alert.causes and is_doubtful(alert) and not alert.causes[0].early
-            age = min(age, ended) if doubtful and ended > record.trained_age + 1 else age
+            first_run = any(cause.sensor in asset.constant for cause in alert.causes)
+            teaches = first_run or (alert.causes and is_doubtful(alert) and not alert.causes[0].early)
+            age = min(age, ended) if teaches and ended > record.trained_age + 1 else age
         track["train_rows"], track["train_age"], track["train_time"] = rows, age, time
         track["trained_rows"] = record.trained_rows
         if record.wanted:

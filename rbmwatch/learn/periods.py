@@ -81,7 +81,7 @@ def _of_cause(alert: Alert, cause: Cause, now: float, firing: set[str]) -> Perio
     end = math.inf if cause.end is None else cause.end
     cut_short = end == alert.end and alert.resolution == "accepted"
     # While its like is firing it stays out, or that alert would end for no better reason than having been learned.
-    came_and_went = cause.early and alert.resolution == "recovered" and cause.sensor not in firing
+    came_and_went = cause.early and alert.resolution in ("recovered", "removed") and cause.sensor not in firing
     if alert.verdict == "confirmed":
         label = Label.FAULT
         if cut_short or cause.learned:  # it may have gone on, unseen, until it was confirmed

@@ -18,6 +18,7 @@ from rbmwatch.learn.periods import of_habits, outlasting, periods
 from rbmwatch.rows import BACKLOG, OFF, Floats, History, ages
 
 MOST_ROWS, MOST_VALUES = 60_000, 3_000_000
+_DRIFT_INTERVAL = 2 * DAY  # drift is slow, and looking for it costs half as much as the training
 
 
 class Material(NamedTuple):
@@ -109,6 +110,8 @@ def _drifts(
     Also says whether the asset's reference still knows the conditions.
     """
     default = job.record.reference_version
+    if default and job.age // _DRIFT_INTERVAL == job.record.trained_age // _DRIFT_INTERVAL:
+        return [], True
     own = {a.sensor or "": a.model_version or 0 for a in material.alerts if a.kind == "drift" and a.end is None}
     drifts, familiar = [], False
     for version in sorted({*own.values(), default or 0}):
