@@ -23,6 +23,15 @@ def _digest(folder: Path) -> int:
     return zlib.crc32(b"".join(text for path, text in sources.items() if b"@kernel" in text or path.stem == "tuning"))
 
 
+@functools.cache
+def _discard_empty(cache: Path) -> None:
+    """Numba does not flush its cache, so a power cut can leave empty files, which it then fails to read."""
+    for path in cache.glob("*.nb[ic]"):
+        with contextlib.suppress(OSError):
+            if not path.stat().st_size:
+                path.unlink()
+
+
 def kernel(*, fast: bool = False, inline: bool = False, allocates: bool = True) -> Callable[[Function], Function]:
     """Compile on first call and cache on disk.
 
@@ -45,6 +54,7 @@ def kernel(*, fast: bool = False, inline: bool = False, allocates: bool = True) 
         compiled = compile_lazily(function)
         with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
             compiled.enable_caching()
+            _discard_empty(Path(compiled.stats.cache_path))
         return cast(Function, compiled)
 
     return decorate

@@ -22,6 +22,7 @@ from rbmwatch.terms import Chart
 _STATE = np.dtype([("pasts", PAST), ("controls", CONTROL), ("excursions", EXCURSION)])
 _LAYOUT = zlib.crc32(str(_STATE.descr).encode()).to_bytes(4)  # so that a state of another layout is a cold start
 _WHOLE = -2  # the column of the whole reading's row
+_REPORTS = 64  # at one call of the kernel
 _NO_PEAKS = np.zeros((0, 0, COUNT), np.float32)
 _ENDINGS: dict[int, Literal["recovered", "stopped"]] = {RECOVERED: "recovered", STOPPED: "stopped"}
 
@@ -182,14 +183,27 @@ class Bank:
         count = len(batch.slots)
         if not len(batch.times) == len(batch.flags) == len(batch.starts) - 1 == count:
             raise ValueError(f"{count} slots need as many times and flags, and one more start")
-        # Pages that are never written cost nothing, so there is room for every row's news at every reading.
-        reports = np.empty(count * len(self._cells), EXCURSION)
+        reports = np.empty(len(self._cells) + _REPORTS, EXCURSION)
         per_reading, per_value = np.full((3, count), np.nan), np.full((3, len(batch.values)), np.nan)
         out = Output(per_reading, np.zeros(count, np.bool_), per_value, reports)
-        made = score_batch(self._table, self._floats.data, self._rows, self._work, self._cells, batch, out, peaks)
+        made, done = [], 0
+        while not made or done < count:
+            done, used = score_batch(
+                self._table, self._floats.data, self._rows, self._work, self._cells, batch, out, peaks, done
+            )
+            made.append(reports[:used].copy())
         score, energy, error = per_reading
         observed, expected, share = per_value
-        return Scores(score, out.firing, energy, error, observed, expected, share, reports[:made].copy())
+        return Scores(
+            score,
+            out.firing,
+            energy,
+            error,
+            observed,
+            expected,
+            share,
+            made[0] if len(made) == 1 else np.concatenate(made),
+        )
 
     def _holds(self, slot: int) -> bool:
         return 0 <= slot < len(self._table) and bool(self._table["sensors"][slot])

@@ -190,9 +190,17 @@ def _explain(rows: Rows, cells: Records, first: int, width: int, per_value: F64)
 
 @kernel(allocates=False)
 def score_batch(
-    table: Records, floats: F32, every: Rows, work: Workspace, scratch: Records, batch: Batch, out: Output, peaks: F32
-) -> int:
-    """Score a batch, and return how many reports it made.
+    table: Records,
+    floats: F32,
+    every: Rows,
+    work: Workspace,
+    scratch: Records,
+    batch: Batch,
+    out: Output,
+    peaks: F32,
+    start: int,
+) -> tuple[int, int]:
+    """Score a batch from reading `start` on, while there is room for reports. Returns where it got, and their count.
 
     table, floats, every: the bank's slots, their weights, and their rows.
     scratch: cells for the widest asset.
@@ -200,7 +208,9 @@ def score_batch(
         a reading's peaks are noted, and nothing fires.
     """
     reported = 0
-    for n in range(len(batch.slots)):
+    for n in range(start, len(batch.slots)):
+        if reported + len(scratch) > len(out.reports):
+            return n, reported
         first, end, time = batch.starts[n], batch.starts[n + 1], batch.times[n]
         if not (0 <= batch.slots[n] < len(table) and 0 <= first <= end <= len(batch.values)):
             continue
@@ -239,4 +249,4 @@ def score_batch(
             score = cells[i].score if cells[i].score > score else score
         out.per_reading[0, n] = score
         _explain(rows, cells, first, end - first, out.per_value)
-    return reported
+    return len(batch.slots), reported

@@ -81,6 +81,15 @@ def test_an_excursion_outlasts_a_new_model_whose_sensors_come_in_another_order(m
     assert clock(300)[90] < ending.onset <= clock(300)[101]
 
 
+def test_a_batch_with_more_news_than_one_call_holds_loses_none(model):
+    rows = np.tile(clogged(), (40, 1))
+    bank = loaded(model)
+    parts = [feed(bank, rows[first : first + 100], 0, first).reports for first in range(0, len(rows), 100)]
+    whole = feed(loaded(model), rows).reports
+    assert len(whole) > 200
+    np.testing.assert_array_equal(whole["time"], np.concatenate(parts)["time"])
+
+
 def test_closing_an_alert_drains_its_charts(model):
     rows, bank = clogged(), loaded(model)
     assert feed(bank, rows[:200]).firing[-1]
