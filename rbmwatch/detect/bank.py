@@ -186,7 +186,8 @@ class Bank:
         reports = np.empty(len(self._cells) + _REPORTS, EXCURSION)
         per_reading, per_value = np.full((3, count), np.nan), np.full((3, len(batch.values)), np.nan)
         out = Output(per_reading, np.zeros(count, np.bool_), per_value, reports)
-        made, done = [], 0
+        made: list[NDArray[Any]] = []
+        done = 0
         while not made or done < count:
             done, used = score_batch(
                 self._table, self._floats.data, self._rows, self._work, self._cells, batch, out, peaks, done

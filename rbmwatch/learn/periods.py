@@ -49,7 +49,7 @@ def outlasting(alert: Alert, now: float, covered: float) -> list[Cause]:
 def was_learned(alert: Alert) -> bool:
     """Whether any of it may have gone into a model."""
     lasting = alert.kind == "drift" or any(cause.learned or cause.early for cause in alert.causes)
-    return lasting or alert.verdict in ("accepted", "learned") or alert.severity == "info"
+    return lasting or alert.verdict in ("accepted", "learned") or alert.severity == "info" or is_doubtful(alert)
 
 
 def periods(alerts: Sequence[Alert], now: float) -> Iterator[Period]:

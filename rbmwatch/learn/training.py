@@ -34,10 +34,12 @@ def retrain(job: Job, material: Material) -> Outcome:
     if not len(times):
         return Outcome("skipped", "no readings of the running machine are stored")
     now = float(times[-1])
+    # Drift that somebody has confirmed as a fault is not learned a second time.
+    faulty = {a.sensor for a in material.alerts if a.kind == "drift" and a.verdict == "confirmed" and a.end is None}
     learned = {
-        alert.id: [cause.key for cause in causes]
+        alert.id: keys
         for alert in material.alerts
-        if (causes := outlasting(alert, now, job.record.covered))
+        if (keys := [cause.key for cause in outlasting(alert, now, job.record.covered) if cause.sensor not in faulty])
     }
     alerts = [
         _with_learned(alert, learned[alert.id], now) if alert.id in learned else alert for alert in material.alerts

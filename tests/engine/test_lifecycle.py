@@ -114,6 +114,13 @@ def test_a_small_lasting_change_is_learned_and_goes_on_as_drift_until_it_is_undo
     assert not standing(rig)
 
 
+def test_confirming_its_drift_unlearns_a_small_change_for_good(chiller):
+    chiller.run(2 * DAY, power=SMALL)
+    chiller.rig.command(Confirm(chiller.rig.opened("drift")[0].id))
+    chiller.run(3 * DAY, power=SMALL)
+    assert ("anomaly", "warning", "power") in standing(chiller.rig)
+
+
 def test_an_alert_tells_the_present_and_is_superseded_twice_at_most(chiller):
     rig = chiller.rig
     for offset in (3, 7):
