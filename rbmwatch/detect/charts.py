@@ -116,13 +116,15 @@ def feed_sensor(time: float, profile: Any, control: Any, cell: Any, others_moved
     cell.trust = trust
     blind = np.float32(BLIND) * cell.lost * cell.lost
     residual = trust * cell.residual / np.sqrt(profile.usual_residual**2 + blind * blind)
-    lasting = _borne_out(residual, control, 0)
+    own = cell.change * profile.change_scale / profile.scale
+    switched = profile.kind >= SWITCH and abs(own) * profile.scale > 0.3 * (profile.high - profile.low)
+    # A switch is meant to jump, and its residual echoes that until its recent past has caught up.
+    echo = switched and profile.kind == SWITCH and profile.low <= cell.value <= profile.high
+    lasting = _borne_out(ZERO if echo else residual, control, 0)
     clipped = min(max(residual, np.float32(-GLITCH)), np.float32(GLITCH))
     inputs[SHIFT] = inputs[CREEP] = lasting if abs(lasting) > GLITCH else clipped
     if cell.change == cell.change:
         innovation = trust * cell.innovation / np.sqrt(profile.usual_innovation**2 + blind * blind)
-        own = cell.change * profile.change_scale / profile.scale
-        switched = profile.kind >= SWITCH and abs(own) * profile.scale > 0.3 * (profile.high - profile.low)
         if switched or own * np.sign(cell.jump) < abs(cell.jump) / 2:  # or else it is the others that have jumped
             innovation = ZERO
         inputs[STEP] = _standing_step(_borne_out(innovation, control, 2), control, cell)

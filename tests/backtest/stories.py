@@ -348,3 +348,12 @@ def clocks_go_back(w):
 def fault_with_scaled_codes_at_night(w):
     c = moved(w.pump(), "power", w.during(15.4, 6), times=0.7)
     return c | {"power": np.where((w.hour > 5) & (w.hour < 21), c["power"], 6553.5)}
+
+
+@story(minutes=1, days=16)
+def short_runs_are_now_and_then_longer(w):
+    longer = sum(w.during(day, 3 / 60) for day in (9.1, 11.3, 13.7))
+    return {
+        "power": ((w.cycling(240, 2 / 240) | (longer > 0)) * (430 + w.noise(8))).round(),
+        "voltage": 231 + w.wander(30),
+    }
