@@ -86,13 +86,8 @@ class Incidents:
     ) -> None:
         """The alert closes with its last cause."""
         time = self._fleet.latest(asset) if time is None else time
-        causes = tuple(
-            replace(cause, end=time, learned=resolution == "learned")
-            if cause.end is None and cause.key in keys
-            else cause
-            for cause in alert.causes
-        )
-        alert = replace(alert, causes=causes)
+        alert = with_causes_ended(alert, keys, time, learned=resolution == "learned")
+        causes = alert.causes
         if open_causes(alert):
             self._book.update(asset, replace(alert, latest=_latest(causes, time)))
         else:
@@ -185,6 +180,14 @@ def subject(asset: Asset, name: str) -> Subject:
 
 def open_causes(alert: Alert) -> list[Cause]:
     return [cause for cause in alert.causes if cause.end is None]
+
+
+def with_causes_ended(alert: Alert, keys: Collection[str | None], time: float, *, learned: bool) -> Alert:
+    causes = (
+        replace(cause, end=time, learned=learned) if cause.end is None and cause.key in keys else cause
+        for cause in alert.causes
+    )
+    return replace(alert, causes=tuple(causes))
 
 
 def _began_with(alert: Alert, excursion: Excursion) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
+from rbmwatch.alerts.incidents import with_causes_ended
 from rbmwatch.clock import DAY
 from rbmwatch.detect import Label, Model, Period, train, tuning
 from rbmwatch.detect.history import masked
@@ -42,7 +42,8 @@ def retrain(job: Job, material: Material) -> Outcome:
         if (keys := [cause.key for cause in outlasting(alert, now, job.record.covered) if cause.sensor not in faulty])
     }
     alerts = [
-        _with_learned(alert, learned[alert.id], now) if alert.id in learned else alert for alert in material.alerts
+        with_causes_ended(alert, learned[alert.id], now, learned=True) if alert.id in learned else alert
+        for alert in material.alerts
     ]
     found = habits(alerts)
     labels = [
@@ -97,11 +98,6 @@ def _window(job: Job, history: History, names: list[str]) -> tuple[Floats, Float
 
 def _whole(period: Period) -> Period:
     return period._replace(sensor=None) if period.label is Label.FAULT else period
-
-
-def _with_learned(alert: Alert, keys: list[str | None], now: float) -> Alert:
-    causes = (replace(c, end=now, learned=True) if c.end is None and c.key in keys else c for c in alert.causes)
-    return replace(alert, causes=tuple(causes))
 
 
 def _drifts(
