@@ -61,12 +61,14 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     def disconnect(self, reason=None, words=""):
         """End the newest connection, with a DISCONNECT if there is a reason."""
+        relay = self.relays[-1]
         if reason:
             properties = Properties(PacketTypes.DISCONNECT)
             if words:
                 properties.ReasonString = words
-            self.relays[-1].tell(Packet(0xE0, bytes([reason]) + (properties.pack() if words else b"")))
-        self.relays[-1].request.shutdown(socket.SHUT_RDWR)
+            relay.tell(Packet(0xE0, bytes([reason]) + (properties.pack() if words else b"")))
+        with suppress(OSError):  # a client that has read the DISCONNECT may have hung up first
+            relay.request.shutdown(socket.SHUT_RDWR)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
