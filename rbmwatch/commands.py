@@ -5,44 +5,69 @@ from typing import Any
 from msgspec import Struct
 
 from rbmwatch.events import Alert
-from rbmwatch.records import AssetRecord, ModelRecord
+from rbmwatch.records import AssetRecord, Marked, ModelRecord
 
 
-class Request(Struct, tag=True):
+class Tagged(Struct, tag=True):
     pass
 
 
-class Status(Request):
+class Status(Tagged):
     pass
 
 
-class Accept(Request):
+class OnAlert(Tagged):
     target: str  # an alert's id, or an asset for its open or else latest alert
+    origin: str = "the command line"
 
 
-class Confirm(Request):
-    target: str
+class Ack(OnAlert):
+    pass
 
 
-class Silence(Request):
+class Accept(OnAlert):
+    pass
+
+
+class Confirm(OnAlert):
+    pass
+
+
+class Undo(OnAlert):
+    """Takes back the alert's last acknowledgement or verdict."""
+
+
+class Silence(Tagged):
     asset: str
     duration: float
+    origin: str = "the command line"
 
 
-class Retrain(Request):
+class Mark(Tagged):
+    asset: str
+    periods: list[Marked]
+
+
+class Relearn(Tagged):
+    asset: str
+    sensor: str | None = None
+    since: float | None = None  # now, unless given
+
+
+class Retrain(Tagged):
     asset: str
 
 
-class Rollback(Request):
+class Rollback(Tagged):
     asset: str
     version: int | None
 
 
-class Forget(Request):
+class Forget(Tagged):
     asset: str
 
 
-class Parcel(Request):
+class Parcel(Tagged):
     """An asset, or what a file gives for one, on its way into a store. It is also the format of `rbmwatch pack`."""
 
     record: AssetRecord
@@ -51,7 +76,8 @@ class Parcel(Request):
     alerts: list[Alert] = []
 
 
-Command = Status | Accept | Confirm | Silence | Retrain | Rollback | Forget | Parcel
+Order = Ack | Accept | Confirm | Undo | Silence | Mark | Relearn | Retrain | Rollback | Forget | Parcel
+Command = Status | Order
 
 
 class Answer(Struct):

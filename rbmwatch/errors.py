@@ -13,3 +13,7 @@ class ConfigError(UserError):
 
 class ModelError(ValueError):
     """Readings that cannot be learned, or a model file that cannot be used. The message is meant for the user."""
+
+
+def unknown_asset(name: str) -> UserError:
+    return UserError(f"there is no asset {name!r}; `rbmwatch status` lists them")

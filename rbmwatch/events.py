@@ -13,6 +13,7 @@ State = Literal["learning", "normal", "alerting", "stale", "off"]
 Severity = Literal["info", "warning"]
 Kind = Literal["anomaly", "drift", "limit", "stale", "notice", "test"]
 Resolution = Literal["recovered", "accepted", "learned", "superseded", "stopped", "removed"]
+Deed = Literal["ack", "accept", "confirm", "undo", "silence", "unsilence"]
 
 
 class Samples(Struct, gc=False):
@@ -96,6 +97,14 @@ class Cause(Struct, frozen=True):
         return None if self.whole else self.sensor
 
 
+class Action(Struct, frozen=True):
+    """Something that an operator has done to an alert."""
+
+    time: float
+    name: Deed
+    origin: str
+
+
 def new_alert_id() -> str:
     return secrets.token_hex(8)
 
@@ -118,8 +127,11 @@ class Alert(Struct, frozen=True):
     resolution: Resolution | None = None
     latest: Latest | None = None
     causes: tuple[Cause, ...] = ()
-    judged: float | None = None  # when it was confirmed, in the data's time
+    judged: float | None = None  # when it was confirmed, or a verdict undone, in the data's time
     generation: int = 0  # how many alerts of this incident it has superseded
+    acknowledged: float | None = None
+    actions: tuple[Action, ...] = ()
+    labels: dict[str, str] = {}  # its asset's, when it opened
 
     @property
     def sensor(self) -> str | None:
@@ -134,6 +146,17 @@ class Alert(Struct, frozen=True):
     def is_note(self) -> bool:
         """It waits for review, and asks for nobody's attention."""
         return self.kind == "drift" and self.severity == "info"
+
+    @property
+    def standing(self) -> list[Deed]:
+        """The acknowledgements and verdicts that have not been undone, oldest first."""
+        deeds: list[Deed] = []
+        for action in self.actions:
+            if action.name == "undo":
+                del deeds[-1:]
+            elif action.name in ("ack", "accept", "confirm") and [action.name] != deeds[-1:]:
+                deeds.append(action.name)
+        return deeds
 
     @property
     def status(self) -> str:
@@ -160,4 +183,6 @@ class Alert(Struct, frozen=True):
                 "sensors": to_builtins(list(self.present.sensors)),
             },
             "resolution": self.resolution,
+            "acknowledged": None if self.acknowledged is None else rfc3339(self.acknowledged),
+            "labels": self.labels,
         }

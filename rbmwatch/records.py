@@ -1,5 +1,8 @@
 """What is kept about assets and their models. These are stored as JSON: a new field needs a default."""
 
+from enum import StrEnum
+from typing import Literal
+
 from msgspec import Struct
 
 from rbmwatch.events import Kind
@@ -23,7 +26,39 @@ class Habit(Struct, frozen=True):
     misses: tuple[tuple[str | None, float], ...]  # by sensor, or None for the whole reading
 
 
-class AssetRecord(Struct):
+class Marked(Struct, frozen=True):
+    """What somebody has said of a past period. Where two overlap, the later word stands."""
+
+    start: float
+    end: float
+    label: Literal["fault", "normal", "maintenance", "relearn"]  # the last also voids all that came before `start`
+    sensor: str | None = None
+    description: str = ""
+    version: int = 0  # of a fresh start, the last model before it
+
+
+class Reason(StrEnum):
+    """Why an asset is trained."""
+
+    FIRST = "first"
+    GROWTH = "growth"
+    SCHEDULE = "schedule"
+    RETRY = "retry"
+    UPGRADE = "upgrade"
+    RETRAIN = "retrain"
+    ACCEPT = "accept"
+    CONFIRM = "confirm"
+    UNDO = "undo"
+    MARK = "mark"
+    RELEARN = "relearn"
+
+    @property
+    def afresh(self) -> bool:
+        """The model at work may have learned what it now must not, so it is not built on."""
+        return self in (Reason.CONFIRM, Reason.UNDO, Reason.MARK, Reason.RELEARN)
+
+
+class AssetRecord(Struct, frozen=True):
     id: int
     name: str
     sensors: list[str] = []  # only ever grows, so that a stored column keeps its meaning
@@ -34,10 +69,13 @@ class AssetRecord(Struct):
     trained_rows: int = 0  # the count of readings, and their age, at the last attempt
     trained_age: float = 0.0
     due: float | None = None
-    wanted: str | None = None  # an operator's reason to train now
+    wanted: Reason | None = None  # to train now
+    attempted: float = 0.0  # when the last training ended
+    failures: int = 0  # of training, in a row
     last_training: str = ""  # a sentence about the last attempt
     silenced_until: float = 0.0
-    maintenance: list[tuple[float, float]] = []
+    maintenance: list[tuple[float, float]] = []  # of silences; while one lasts, the last is still open
+    marks: list[Marked] = []
     excuses: list[Excuse] = []
     habits: tuple[Habit, ...] = ()
 

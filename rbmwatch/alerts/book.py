@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rbmwatch.changes import AlertChange
 from rbmwatch.clock import DAY
 from rbmwatch.events import Alert, Cause, Kind, Latest, Resolution, Severity, new_alert_id
 from rbmwatch.stream.fleet import Asset, Fleet
@@ -26,20 +27,26 @@ class Condition(NamedTuple):
     sensor: str | None = None
 
 
-class Change(NamedTuple):
-    asset_id: int
-    alert: Alert
-    publish: bool
-
-
 class AlertBook:
-    """Owns every asset's open alerts, and their changes until those are stored."""
+    """Owns every asset's open alerts, and their changes until those are collected."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self.changes: list[Change] = []
-        self.touched: set[Asset] = set()  # those whose state may have changed
+        self._changes: list[AlertChange] = []
+        self._touched: set[Asset] = set()
         self.now = 0.0
+
+    def touch(self, asset: Asset) -> None:
+        """Its state may have changed."""
+        self._touched.add(asset)
+
+    def collect(self) -> list[AlertChange]:
+        changes, self._changes = self._changes, []
+        return changes
+
+    def collect_touched(self) -> set[Asset]:
+        touched, self._touched = self._touched, set()
+        return touched
 
     def open(
         self,
@@ -66,6 +73,7 @@ class AlertBook:
             silenced=self.now < record.silenced_until and kind not in ("drift", "notice"),
             causes=causes,
             generation=generation,
+            labels=asset.settings.labels,
         )
         asset.alerts[alert.id] = alert
         self._announce(asset, alert)
@@ -75,7 +83,7 @@ class AlertBook:
         """Record what is now known of an alert, open or closed, without publishing it again."""
         if alert.id in asset.alerts:
             asset.alerts[alert.id] = alert
-        self.changes.append(Change(asset.record.id, alert, False))
+        self._changes.append(AlertChange(asset.record.id, alert, False))
         return alert
 
     def close(self, asset: Asset, alert: Alert, time: float, resolution: Resolution) -> None:
@@ -105,8 +113,7 @@ class AlertBook:
     def clear(self, asset: Asset, condition: Condition, time: float, resolution: Resolution) -> None:
         excuses = [excuse for excuse in asset.record.excuses if (excuse.kind, excuse.sensor) != condition]
         if len(excuses) < len(asset.record.excuses):
-            asset.record.excuses = excuses
-            self._fleet.changed.add(asset)
+            self._fleet.update(asset, excuses=excuses)
         if alert := self.find(asset, condition):
             self.close(asset, alert, time, resolution)
 
@@ -123,6 +130,20 @@ class AlertBook:
                 asset.alerts[alert.id] = alert
         self.update(asset, asset.alerts.get(alert.id, alert))
 
+    def settle(self, asset: Asset) -> None:
+        """Close the alerts that its settings have left with no way to end."""
+        own = asset.settings
+        for alert in list(asset.alerts.values()):
+            named = [cause.sensor for cause in alert.causes] or [blame.name for blame in alert.sensors]
+            excluded = bool(named) and not any(map(own.takes, named))
+            if own.ignore or excluded or (alert.kind == "limit" and alert.sensor not in own.limits):
+                self.close(asset, alert, self._fleet.latest(asset), "removed")
+
+    def forget(self, asset: Asset) -> None:
+        for alert in list(asset.alerts.values()):
+            self.close(asset, alert, self._fleet.latest(asset), "removed")
+        self._touched.discard(asset)
+
     def unsilence(self, asset: Asset) -> None:
         """Publish what began during maintenance and has outlasted it."""
         for alert in list(asset.alerts.values()):
@@ -131,5 +152,5 @@ class AlertBook:
                 self._announce(asset, asset.alerts[alert.id])
 
     def _announce(self, asset: Asset, alert: Alert) -> None:
-        self.changes.append(Change(asset.record.id, alert, not alert.silenced))
-        self.touched.add(asset)
+        self._changes.append(AlertChange(asset.record.id, alert, not alert.silenced))
+        self.touch(asset)

@@ -17,13 +17,18 @@ _CALM_TIME = 10 * MINUTE
 
 
 class FixedLimits:
+    """Owns how long each breached limit has been kept again."""
+
     def __init__(self, fleet: Fleet, book: AlertBook) -> None:
         self._fleet, self._book = fleet, book
         self._calm: dict[tuple[int, str], tuple[int, float]] = {}
 
     def check(self, readings: Readings) -> None:
         heads, slots, starts, values = readings
-        for row in np.flatnonzero(self._fleet.tracks["limited"][slots] & ((heads["flags"] & (LATE | OPEN)) == 0)):
+        limited = self._fleet.streams["limited"][slots]
+        if not limited.any():
+            return
+        for row in np.flatnonzero(limited & ((heads["flags"] & (LATE | OPEN)) == 0)):
             asset, time, off = self._fleet.at(slots[row]), float(heads["time"][row]), heads["flags"][row] & OFF
             for sensor in asset.settings.limits:
                 column = asset.columns.get(sensor)

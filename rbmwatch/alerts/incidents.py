@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from itertools import islice
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -100,20 +101,19 @@ class Incidents:
         alert = self._book.update(asset, replace(asset.alerts.get(alert.id, alert), verdict="accepted"))
         if alert.id not in asset.alerts:
             return
-        record, latest = asset.record, self._fleet.latest(asset)
+        latest = self._fleet.latest(asset)
+        excuses = [excuse for excuse in asset.record.excuses if excuse.until is None or excuse.until > latest]
+        excuses += [Excuse("anomaly", cause.key, cause.miss, latest + EXCUSED_FOR) for cause in open_causes(alert)]
         if alert.kind in ("limit", "stale"):
-            record.excuses = [*record.excuses, Excuse(alert.kind, alert.sensor)]
-        record.excuses = [
-            *(excuse for excuse in record.excuses if excuse.until is None or excuse.until > latest),
-            *(Excuse("anomaly", cause.key, cause.miss, latest + EXCUSED_FOR) for cause in open_causes(alert)),
-        ]
+            excuses.append(Excuse(alert.kind, alert.sensor))
+        self._fleet.update(asset, excuses=excuses)
         self._book.close(asset, alert, latest, "accepted")
 
-    def confirm(self, asset: Asset, alert: Alert) -> None:
-        self._book.update(asset, replace(alert, verdict="confirmed", judged=self._fleet.latest(asset)))
+    def overturn(self, asset: Asset, alert: Alert, verdict: Literal["confirmed"] | None) -> None:
+        """It is confirmed, or its verdict is taken back. Either way, what it told of is no longer excused."""
+        self._book.update(asset, replace(alert, verdict=verdict, judged=self._fleet.latest(asset)))
         conditions = {("anomaly", cause.key) for cause in alert.causes} | {(alert.kind, alert.sensor)}
-        asset.record.excuses = [e for e in asset.record.excuses if (e.kind, e.sensor) not in conditions]
-        self._fleet.changed.add(asset)
+        self._fleet.update(asset, excuses=[e for e in asset.record.excuses if (e.kind, e.sensor) not in conditions])
 
     def _catch_up(self, asset: Asset) -> None:
         for excursion in self._bank.excursions(asset.slot):

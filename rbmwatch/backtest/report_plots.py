@@ -8,9 +8,9 @@ from rbmwatch.backtest.readings import assembled
 from rbmwatch.backtest.run import Backtest
 from rbmwatch.clock import DAY
 from rbmwatch.detect import Model
+from rbmwatch.detect.expectations import expectations
 from rbmwatch.events import Alert
 from rbmwatch.files import Table
-from rbmwatch.monitor.expectations import expectations
 from rbmwatch.rows import Floats, History, spans
 from rbmwatch.web.plots import Plot
 

@@ -119,9 +119,9 @@ def test_alert(config: o.Config = None, broker: o.Broker = None) -> None:
     from msgspec.structs import replace
 
     from rbmwatch.cli.output import say
-    from rbmwatch.daemon.webhook import WebhookError, post
     from rbmwatch.events import Alert, Publish, new_alert_id
     from rbmwatch.mqtt.oneoff import visiting
+    from rbmwatch.notify.webhook import WebhookError, post
 
     settings, failures = o.settings_from(config, broker=broker), []
     alert = Alert(new_alert_id(), "test", "test", "warning", time.time(), "a test from rbmwatch; nothing is wrong")

@@ -65,17 +65,15 @@ def _ask(settings: Settings, store: Store, command: Command) -> Answer:
 
 
 def _alone(settings: Settings, store: Store, command: Command) -> Answer:
-    from rbmwatch.monitor.monitor import Monitor, run_job
-    from rbmwatch.monitor.steering import Steering
+    from rbmwatch.runtime import Runtime
 
-    monitor = Monitor(settings, store, time.time())
-    answer = Steering(monitor).execute(command)
-    if not isinstance(command, Status):
-        if isinstance(command, Retrain) and not answer.failed:
-            job = monitor.engine.lifecycle.job(monitor.fleet.assets[command.asset])
-            with progress("Training"):
-                monitor.finish(job, run_job(store, job))
-        monitor.commit()
-    if monitor.problem:
-        raise UserError(f"cannot write to {store.folder}: {monitor.problem}")
+    runtime = Runtime(settings, store, time.time())
+    answer = runtime.execute(command)
+    if isinstance(command, Retrain) and not answer.failed:
+        with progress("Training"):
+            runtime.train(runtime.engine.job(command.asset))
+    elif not isinstance(command, Status):
+        runtime.commit()
+    if problem := runtime.committer.problem:
+        raise UserError(f"cannot write to {store.folder}: {problem}")
     return msgpack.decode(msgpack.encode(answer), type=Answer)

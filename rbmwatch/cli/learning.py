@@ -130,10 +130,9 @@ def score(table: Table, name: str, model: Model, settings: Settings, allow_missi
     blamed = np.array([*sensors, None], object)
     with progress("Scoring") as advance:
         for times, values, flags, _ in pages:
-            slots, starts = np.zeros(len(times), np.int32), np.arange(len(times) + 1) * width
-            scores = bank.score(slots, np.array(times), starts, values.ravel(), flags)
+            scores = bank.score_table(times, values, flags)
             worst, odd = np.full(len(times), width), np.flatnonzero(scores.score >= np.where(scores.firing, 0, 1))
-            worst[odd] = np.nan_to_num(scores.share.reshape(-1, width)[odd]).argmax(axis=1)
+            worst[odd] = np.nan_to_num(scores.share[odd]).argmax(axis=1)
             write_csv(
                 sys.stdout.buffer,
                 ["score", "alert", "free_energy", "reconstruction_error", "sensor"],

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import convert
 
 from rbmwatch.cli.output import moment, print_json, print_table, say
+from rbmwatch.errors import unknown_asset
 from rbmwatch.records import AssetRecord, ModelRecord
-from rbmwatch.store import unknown_asset
 from rbmwatch.views import AssetStatus, DaemonStatus, asset_json, daemon_json, model_json, worst_first
 
 

@@ -67,7 +67,7 @@ def models(
     from rbmwatch.cli.listings import print_models
 
     with opened(o.settings_from(config, state_dir)) as store:
-        records = [store.asset(asset)] if asset else [stored.record for stored in store.assets()]
+        records = [store.asset(asset)] if asset else store.assets()
         print_models([(record, model) for record in records for model in store.models(record.id)], as_json)
 
 

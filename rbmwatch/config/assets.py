@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rbmwatch.clock import MINUTE
 from rbmwatch.config.section import Duration, DurationOrZero, Section
+from rbmwatch.limits import NAME_LENGTH
 from rbmwatch.terms import SensorKind
 
 MOST_CODES = 4
@@ -56,6 +57,8 @@ class Limit(Section):
 
 class AssetSettings(Section):
     ignore: bool = False
+    labels: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")], str] = Field(default_factory=dict)
+    rename: dict[str, Annotated[str, Field(min_length=1, max_length=NAME_LENGTH)]] = Field(default_factory=dict)
     include: tuple[str, ...] = ("*",)
     exclude: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
@@ -76,8 +79,13 @@ class AssetSettings(Section):
             Interval.parse(text)
         return text
 
+    def renamed(self, tag: str) -> str:
+        return self.rename.get(tag, tag)
+
     def takes(self, sensor: str) -> bool:
-        return matches(sensor, self.include) and not matches(sensor, self.exclude)
+        """Of a name after renaming. What was stored under an old name is left out."""
+        old = sensor in self.rename and sensor not in self.rename.values()
+        return matches(sensor, self.include) and not matches(sensor, self.exclude) and not old
 
     def given_kinds(self, sensors: Iterable[str]) -> dict[str, SensorKind]:
         """What some of these sensors must be taken for; the last pattern that matches decides."""

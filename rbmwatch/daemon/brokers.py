@@ -2,18 +2,18 @@
 
 import logging
 import time
-from functools import partial
 
 from msgspec import json
 
 from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.config.settings import Settings
-from rbmwatch.daemon import drops, home_assistant
+from rbmwatch.daemon import drops
 from rbmwatch.daemon.identity import Identity
 from rbmwatch.daemon.troubles import Troubles
-from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.mqtt import Link, Session
 from rbmwatch.mqtt.connect import check_certificates
+from rbmwatch.notify import home_assistant
+from rbmwatch.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -21,19 +21,19 @@ log = logging.getLogger(__name__)
 class Brokers:
     """Owns the links, and turns what is wrong with them into alerts."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor, settings = monitor, monitor.fleet.settings
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, settings = runtime, runtime.settings
         check_certificates(settings.mqtt, settings.alerts.mqtt)
-        self.troubles, self.drops = Troubles(monitor), drops.Drops(monitor)
-        self._identity = Identity(monitor)
-        self._stored_filters = set(json.decode(monitor.store.get("filters", "[]")))
+        self.troubles, self.drops = Troubles(runtime), drops.Drops(runtime)
+        self._identity = Identity(runtime)
+        self._stored_filters = set(json.decode(runtime.store.get("filters", "[]")))
         self._heard = self._contested = self._dropped = time.monotonic()
         self._open(settings)
         self._remember_filters()
-        monitor.commit()
+        runtime.commit()
 
     def reconfigure(self, settings: Settings) -> None:
-        if _connection_keys(settings) == _connection_keys(self._monitor.fleet.settings):
+        if _connection_keys(settings) == _connection_keys(self._runtime.settings):
             listening, telling = _extras(settings)
             self.source.resubscribe(settings.mqtt.filters, settings.mqtt.qos, listening)
             if self.sink is not self.source:
@@ -45,7 +45,7 @@ class Brokers:
     def tick(self) -> None:
         """Each trouble is one alert, which the webhook or a second broker can carry."""
         self._remember_filters()
-        settings, now = self._monitor.fleet.settings, time.monotonic()
+        settings, now = self._runtime.settings, time.monotonic()
         self._check_hearing(now, settings)
         self._check_takeovers(now, settings)
         if loss := self.drops.check(self.source):
@@ -105,7 +105,7 @@ class Brokers:
         filters = self.source.subscriptions.held
         if filters != self._stored_filters:
             self._stored_filters = filters
-            self._monitor.later(partial(self._monitor.store.put, "filters", json.encode(sorted(filters))))
+            self._runtime.committer.put("filters", json.encode(sorted(filters)))
 
 
 def _connection_keys(settings: Settings) -> tuple[object, ...]:

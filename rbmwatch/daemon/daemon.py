@@ -5,21 +5,22 @@ import threading
 import time
 from collections.abc import Callable
 
+from rbmwatch.changes import Changes
 from rbmwatch.config.settings import Settings
 from rbmwatch.daemon import logs
-from rbmwatch.daemon.announcer import Announcer
+from rbmwatch.daemon.answers import Answerer
 from rbmwatch.daemon.brokers import Brokers
 from rbmwatch.daemon.listener import Listener
 from rbmwatch.daemon.systemd import Supervisor
 from rbmwatch.daemon.trainer import Trainer
-from rbmwatch.daemon.webhook import Webhook
+from rbmwatch.daemon.troubles import log_alert
 from rbmwatch.errors import UserError
-from rbmwatch.events import Alert
-from rbmwatch.monitor.monitor import Monitor
-from rbmwatch.monitor.steering import Steering
-from rbmwatch.monitor.upkeep import Upkeep
 from rbmwatch.mqtt import Link
 from rbmwatch.mqtt.connect import check_certificates
+from rbmwatch.notify.announcer import Announcer
+from rbmwatch.notify.webhook import Webhook
+from rbmwatch.runtime import Runtime
+from rbmwatch.store.retention import Retention
 from rbmwatch.views import DaemonStatus
 
 log = logging.getLogger(__name__)
@@ -30,23 +31,31 @@ _BEHIND, _RESPITE = 3.0, 1.5  # seconds of full batches, and the longest break i
 
 
 class Daemon:
-    def __init__(self, monitor: Monitor, load: Callable[[], Settings], supervisor: Supervisor) -> None:
-        self.monitor, self._load, self._supervisor = monitor, load, supervisor
-        self.listener, self.brokers = Listener(monitor), Brokers(monitor)
-        self.trainer = Trainer(monitor.store.folder)
-        self._announcer, self._webhook = Announcer(monitor), Webhook(monitor.outbox)
-        self._steering, self._upkeep = Steering(monitor, self.status), Upkeep(monitor)
+    """Owns the loop and its timers. Each part that it turns owns its own state."""
+
+    def __init__(self, runtime: Runtime, load: Callable[[], Settings], supervisor: Supervisor) -> None:
+        engine, store, committer = runtime.engine, runtime.store, runtime.committer
+        self.runtime = runtime
+        self._load = load
+        self._supervisor = supervisor
+        self._announcer = Announcer(engine, runtime.outbox, committer, store.departed())
+        self._webhook = Webhook(runtime.outbox)
+        runtime.watchers += [self._announcer.take, _log_alerts]
+        self.listener = Listener(runtime)
+        self.brokers = Brokers(runtime)
+        self.trainer = Trainer(store.folder)
+        self._answerer = Answerer(runtime, self.status)
+        self._retention = Retention(store, committer, engine)
         self.stopping = self.reload_wanted = False
         self.working = threading.Lock()  # held while there is work, so that other threads can give way
         self._started, self._reload_problem = time.time(), ""
         self._turned = self._caught_up = time.monotonic()
         self._ticked = self._full_at = 0.0
-        monitor.on_alert = _log_alert
-        monitor.engine.settle()  # here and not at every opening, since a command may run with other settings
+        runtime.reconfigure(runtime.settings)  # not at every opening, since a command may run with other settings
 
     @property
     def settings(self) -> Settings:
-        return self.monitor.fleet.settings
+        return self.runtime.settings
 
     def run(self) -> None:
         try:
@@ -57,15 +66,15 @@ class Daemon:
                     time.sleep(pause)
                 Link.wait(self.brokers.links, patience)
             self._supervisor.tell("STOPPING=1")
-            self.monitor.checkpoint()
+            self.runtime.commit(checkpoint=True)
             self._announcer.pump(self.brokers.sink)
             self.brokers.close()
-            self.monitor.commit()
+            self.runtime.commit()
         finally:
             self.trainer.stop()
 
     def status(self) -> DaemonStatus:
-        monitor, source, sink = self.monitor, self.brokers.source, self.brokers.sink
+        runtime, source, sink = self.runtime, self.brokers.source, self.brokers.sink
         return DaemonStatus(
             instance=self.settings.mqtt.instance,
             started=self._started,
@@ -75,13 +84,13 @@ class Daemon:
             alert_broker=None if sink is source else sink.status(),
             topics=self.settings.mqtt.topics,
             received=self.listener.received,
-            scored=monitor.engine.scored,
+            scored=runtime.engine.overview.scored,
             rejected=dict(self.listener.tally.rejected),
-            trainings=dict(monitor.engine.lifecycle.outcomes),
-            outbox={route: len(waiting) for route, waiting in monitor.outbox.routes.items()},
-            undelivered=monitor.outbox.dropped,
-            store_problem=monitor.problem,
-            unstored=monitor.unstored,
+            trainings=runtime.engine.trainings,
+            outbox={route: len(waiting) for route, waiting in runtime.outbox.routes.items()},
+            undelivered=runtime.outbox.dropped,
+            store_problem=runtime.committer.problem,
+            unstored=runtime.committer.unstored,
             reload_problem=self._reload_problem or None,
             behind=self._turned - self._caught_up > _BEHIND,
             broker_dropped=self.brokers.drops.total,
@@ -90,7 +99,7 @@ class Daemon:
 
     def _turn(self) -> tuple[float, float]:
         """One batch. Returns how long to let the next gather, and then how long to wait for it."""
-        monitor, engine, source, sink = self.monitor, self.monitor.engine, self.brokers.source, self.brokers.sink
+        runtime, engine, source, sink = self.runtime, self.runtime.engine, self.brokers.source, self.brokers.sink
         began = time.monotonic()
         elapsed, self._turned = began - self._turned, began
         messages = source.receive()
@@ -101,7 +110,7 @@ class Daemon:
         # Only time in which a reading could have been heard counts towards an asset's silence.
         engine.set_clocks(time.time(), engine.listened + (min(elapsed, 1.0) if source.hearing else 0.0))
         self.listener.take(source, messages, elapsed)
-        monitor.commit()
+        runtime.commit()
         source.acknowledge(messages)
         if sink is not source:
             sink.receive()
@@ -115,9 +124,9 @@ class Daemon:
             self._tick()
         if (ticked or self.trainer.job) and self._train():
             return 0.0, 0.0
-        # Upkeep gets as long as the batch took, so that it keeps pace under any load.
+        # Retention gets as long as the batch took, so that it keeps pace under any load.
         until = 2 * time.monotonic() - began
-        while (tidying := self._upkeep.step()) and time.monotonic() < until:
+        while (tidying := self._retention.step()) and time.monotonic() < until:
             pass
         if tidying or ticked:
             return 0.0, 0.0
@@ -128,18 +137,20 @@ class Daemon:
         if self.reload_wanted:
             self.reload_wanted = False
             self._reload()
-        self.monitor.engine.tick()
+        self.runtime.engine.tick()
         self.brokers.tick()
-        self.monitor.commit()
-        self._steering.tick()
+        self.runtime.commit()
+        self._answerer.answer()
         source = self.brokers.source
-        self._supervisor.alive(f"{len(self.monitor.fleet.assets)} assets; {source.settings.address}: {source.detail}")
+        self._supervisor.alive(
+            f"{len(self.runtime.engine.overview)} assets; {source.settings.address}: {source.detail}"
+        )
 
     def _train(self) -> bool:
         if done := self.trainer.poll():
-            self.monitor.finish(*done)
-            self.monitor.commit()
-        if not (self.trainer.job or self.monitor.problem) and (job := self.monitor.engine.lifecycle.next_job()):
+            self.runtime.engine.finish(*done)
+            self.runtime.commit()
+        if not (self.trainer.job or self.runtime.committer.problem) and (job := self.runtime.engine.next_job()):
             self.trainer.submit(job)
         return bool(done)
 
@@ -157,13 +168,13 @@ class Daemon:
             self._reload_problem = ""
             logs.configure(settings.log)
             self.brokers.reconfigure(settings)
-            self.monitor.reconfigure(settings)
+            self.runtime.reconfigure(settings)
             self.listener.configure(settings)
             self._announcer.restart()
             log.info("the configuration was reloaded")
         self._supervisor.tell("READY=1")
 
 
-def _log_alert(alert: Alert) -> None:
-    level = logging.WARNING if alert.end is None and alert.severity == "warning" else logging.INFO
-    log.log(level, "%s: %s %s %s: %s", alert.asset, alert.kind, alert.id, alert.status, alert.summary)
+def _log_alerts(changes: Changes) -> None:
+    for alert in changes.published:
+        log_alert(alert)

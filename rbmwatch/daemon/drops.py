@@ -3,10 +3,9 @@
 import logging
 import math
 import time
-from functools import partial
 
-from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.mqtt import Link
+from rbmwatch.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +18,8 @@ _LOG_PERIOD = 600.0
 class Drops:
     """Owns the last count that was heard. It is stored, since most is dropped while the daemon is down."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self.total: int | None = None  # since this process started; None if the broker does not say
         self._at_risk_until = self._log_at = -math.inf
         self._before: tuple[Link, int, int] | None = None
@@ -50,10 +49,10 @@ class Drops:
         return None
 
     def _rise(self, key: str, count: int) -> int:
-        last = self._counts[key] if key in self._counts else self._monitor.store.get(key)
+        last = self._counts[key] if key in self._counts else self._runtime.store.get(key)
         self._counts[key] = count
         if count != last:
-            self._monitor.later(partial(self._monitor.store.put, key, count))
+            self._runtime.committer.put(key, count)
         if last is None:
             return 0
         return count - last if count >= last else count  # it counts afresh when it restarts

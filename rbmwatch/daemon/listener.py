@@ -3,12 +3,12 @@
 import time
 
 from rbmwatch.config.settings import Settings
-from rbmwatch.daemon.home_assistant import Echoes
 from rbmwatch.daemon.tally import Tally
 from rbmwatch.decode import Decoder
 from rbmwatch.events import Ignored, Liveness, Publish, Samples
-from rbmwatch.monitor.monitor import Monitor
 from rbmwatch.mqtt import Link, Message
+from rbmwatch.notify.home_assistant import Echoes
+from rbmwatch.runtime import Runtime
 from rbmwatch.stream.fleet import Refused
 
 _STALL = 2.0
@@ -22,30 +22,31 @@ _ECHO = (Ignored("own_output", "Home Assistant repeats one of rbmwatch's own ent
 
 
 class Listener:
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor, self._engine = monitor, monitor.engine
+    """Owns the decoder, the count of what was ignored, and whether a backlog is being read."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._engine = runtime, runtime.engine
         self.tally, self.received = Tally(), 0
-        self._echoes = Echoes(monitor.fleet)
+        self._echoes = Echoes(runtime.engine)
         self._connection: tuple[Link, int] | None = None
         self._backlog_until = self._flowing_until = 0.0
         self._last_size = self._gone = 0
-        self.configure(monitor.fleet.settings)
+        self.configure(runtime.settings)
 
     def configure(self, settings: Settings) -> None:
         self._decoder = Decoder(settings.mqtt.topics, settings.decode, settings.mqtt.prefix, self._sensors_of)
-        stored = self._monitor.store.decoder_memory() | self._monitor.memory
-        self._decoder.restore({key: value for key, value in stored.items() if value})
+        self._decoder.restore(self._runtime.committer.decoder_memory())
 
     def _sensors_of(self, name: str) -> list[str]:
-        asset = self._monitor.fleet.assets.get(name)
-        return asset.record.sensors if asset else []
+        profile = self._engine.overview.profile(name)
+        return profile.record.sensors if profile else []
 
     def take(self, link: Link, messages: list[Message], stalled: float) -> None:
         """Decode and score one batch, which may be empty. `stalled` is the time since the last."""
         backlog = self._is_backlog(link, stalled)
         if not messages:
             return
-        engine, decode, add, clock = self._engine, self._decoder.decode, self._engine.intake.add, time.time
+        engine, decode, add, clock = self._engine, self._decoder.decode, self._engine.add, time.time
         messages = [message for message in messages if message.topic]
         self.received, room = self.received + len(messages), _MOST_SAMPLES
         for message in messages:
@@ -60,7 +61,7 @@ class Listener:
                             self.tally.add(topic, Ignored(refusal.reason, str(refusal), rejected=True), message.payload)
                         if not (room := room - 1):  # a few large messages can make very many wide readings
                             engine.flush(backlog)
-                            self._monitor.commit()
+                            self._runtime.commit()
                             room = _MOST_SAMPLES
                     elif type(event) is Ignored:
                         self.tally.add(topic, event, message.payload)
@@ -71,10 +72,10 @@ class Listener:
             except Exception as error:  # a message that stopped the loop would be redelivered, and stop it again
                 self.tally.add(topic, Ignored("error", f"it could not be handled: {error!r}"[:300], rejected=True))
         engine.flush(backlog)
-        self._monitor.memory.update(self._decoder.memory())
+        self._runtime.committer.remember(self._decoder.memory())
         self._flowing_until = time.monotonic() + _LULL
-        gone = engine.fleet.last_id - len(engine.fleet.assets)
-        if gone - self._gone > len(engine.fleet.assets):  # most of the known topics are those of forgotten assets
+        gone = engine.overview.ever - len(engine.overview)
+        if gone - self._gone > len(engine.overview):  # most of the known topics are those of forgotten assets
             self._gone = gone
             self._decoder.age()
 

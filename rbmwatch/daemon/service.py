@@ -65,18 +65,18 @@ def _build(
     """The daemon, and the web server's view of it. Numba is imported only here, when probes are already answered."""
     from rbmwatch.daemon.daemon import Daemon
     from rbmwatch.daemon.source import LiveView
-    from rbmwatch.monitor.monitor import Monitor
+    from rbmwatch.runtime import Runtime
 
-    _rehearse()
-    daemon = Daemon(Monitor(settings, store, time.time()), load, supervisor)
+    _rehearse(store)
+    daemon = Daemon(Runtime(settings, store, time.time()), load, supervisor)
     return daemon, LiveView(daemon)
 
 
-def _rehearse() -> None:
+def _rehearse(store: Store) -> None:
     """Compile or load the kernels now, rather than while the broker waits."""
     from rbmwatch.engine import Engine
 
-    engine = Engine(Settings())
-    engine.intake.add(Samples("asset", None, ("a", "b"), (0.0, 0.0)), time.time())
+    engine = Engine(Settings(), store)
+    engine.add(Samples("asset", None, ("a", "b"), (0.0, 0.0)), time.time())
     engine.liveness(Liveness("asset", True))
     engine.tick()

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from itertools import pairwise
 
 from rbmwatch.daemon.daemon import Daemon
+from rbmwatch.detect.expectations import expectations
 from rbmwatch.errors import UserError
-from rbmwatch.monitor.expectations import expectations
-from rbmwatch.monitor.status import each_status, sparkline
 from rbmwatch.records import ModelRecord
 from rbmwatch.rows import History
 from rbmwatch.store import Store
@@ -24,8 +23,9 @@ _PIECE_VALUES = 4096
 
 class LiveView:
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._fleet = daemon, daemon.monitor.fleet
-        self.folder = daemon.monitor.store.folder
+        self._daemon = daemon
+        self._overview = daemon.runtime.engine.overview
+        self.folder = daemon.runtime.store.folder
         self._own_until = 0.0
 
     def give_way(self) -> None:
@@ -40,12 +40,12 @@ class LiveView:
         return self._daemon.status()
 
     def assets(self) -> Iterator[AssetStatus]:
-        for status in each_status(self._fleet, list(self._fleet.assets.values()), time.time()):
+        for status in self._overview.statuses(time.time()):
             self.give_way()
             yield status
 
     def sparkline(self, name: str) -> list[float]:
-        return sparkline(self._fleet, name)
+        return self._overview.sparkline(name)
 
     def ignored(self) -> list[IgnoredTopic]:
         return list(self._daemon.listener.tally.topics.values())
@@ -54,8 +54,8 @@ class LiveView:
         return self.daemon().received - self._daemon.listener.tally.own_output
 
     def detail(self, name: str, closed: int) -> AssetDetail | None:
-        asset = self._fleet.assets.get(name)
-        if asset is None or (status := next(each_status(self._fleet, [asset], time.time()), None)) is None:
+        asset = self._overview.profile(name)
+        if asset is None or (status := next(self._overview.statuses(time.time(), [name]), None)) is None:
             return None
         record = asset.record
         with self._store() as store:
@@ -81,7 +81,7 @@ class LiveView:
 
     @contextmanager
     def replay(self, name: str, start: float, end: float) -> Iterator[Replay]:
-        if (asset := self._fleet.assets.get(name)) is None:
+        if (asset := self._overview.profile(name)) is None:
             yield Replay(False, iter(()))
             return
         key, sensors, version = asset.record.id, list(asset.record.sensors), asset.record.model_version or 0

@@ -1,13 +1,15 @@
 """Alerts about the daemon itself."""
 
+import logging
 import time
-from functools import partial
 
 from msgspec import json
 from msgspec.structs import replace
 
 from rbmwatch.events import Alert, Kind, new_alert_id
-from rbmwatch.monitor.monitor import Monitor
+from rbmwatch.runtime import Runtime
+
+log = logging.getLogger(__name__)
 
 _KINDS: dict[str, Kind] = {"outage": "stale", "takeover": "notice", "dropped": "notice"}
 
@@ -15,14 +17,14 @@ _KINDS: dict[str, Kind] = {"outage": "stale", "takeover": "notice", "dropped": "
 class Troubles:
     """Owns the open alert of each cause. It is stored, so that a later process can end it."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
-        stored = {cause: json.decode(monitor.store.get(cause, "null"), type=Alert | None) for cause in _KINDS}
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        stored = {cause: json.decode(runtime.store.get(cause, "null"), type=Alert | None) for cause in _KINDS}
         self.open: dict[str, Alert] = {cause: alert for cause, alert in stored.items() if alert}
 
     def begin(self, cause: str, summary: str) -> None:
         if cause not in self.open:
-            name = "-".join(filter(None, ["rbmwatch", self._monitor.fleet.settings.mqtt.instance]))
+            name = "-".join(filter(None, ["rbmwatch", self._runtime.settings.mqtt.instance]))
             self.open[cause] = Alert(new_alert_id(), name, _KINDS[cause], "warning", time.time(), summary)
             self._announce(cause, self.open[cause])
 
@@ -31,5 +33,11 @@ class Troubles:
             self._announce(cause, replace(alert, end=max(time.time(), alert.start), resolution="recovered"))
 
     def _announce(self, cause: str, alert: Alert) -> None:
-        self._monitor.publish(alert)
-        self._monitor.later(partial(self._monitor.store.put, cause, json.encode(self.open.get(cause))))
+        log_alert(alert)
+        self._runtime.outbox.post(alert, self._runtime.settings)
+        self._runtime.committer.put(cause, json.encode(self.open.get(cause)))
+
+
+def log_alert(alert: Alert) -> None:
+    level = logging.WARNING if alert.end is None and alert.severity == "warning" else logging.INFO
+    log.log(level, "%s: %s %s %s: %s", alert.asset, alert.kind, alert.id, alert.status, alert.summary)

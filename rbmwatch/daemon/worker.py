@@ -15,7 +15,7 @@ def main() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     # After `nice`, since loading these is itself heavy.
     from rbmwatch.learn.jobs import Outcome
-    from rbmwatch.monitor.monitor import run_job
+    from rbmwatch.learn.material import run_job
     from rbmwatch.store import Store
 
     daemon, folder = Connection(int(sys.argv[1])), Path(sys.argv[2])

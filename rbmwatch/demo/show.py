@@ -102,8 +102,8 @@ def _tell(daemon: Daemon, settings: Settings, deadline: float) -> None:
         return daemon.stopping or time.monotonic() > deadline
 
     def learned() -> bool:
-        asset = daemon.monitor.fleet.assets.get(_ASSETS[0])
-        return bool(asset and asset.modelled)
+        asset = daemon.runtime.engine.overview.profile(_ASSETS[0])
+        return bool(asset and asset.kinds)
 
     while not (daemon.brokers.source.subscribed or is_over()):
         time.sleep(0.05)
@@ -118,7 +118,7 @@ def _tell(daemon: Daemon, settings: Settings, deadline: float) -> None:
             plant.clogged = True
             plant.run(until=lambda: plant.firing, seconds=12)
             # As an operator would with `rbmwatch confirm`, or the young asset would learn that clogs are normal.
-            with Store(daemon.monitor.store.folder) as store:
+            with Store(daemon.runtime.store.folder) as store:
                 store.submit(msgpack.encode(Confirm(_ASSETS[0])))
             say("The filter is cleaned.")
             plant.clogged = False

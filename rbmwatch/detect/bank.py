@@ -1,26 +1,25 @@
 """The models of many assets with their running state, scored by one kernel call a batch."""
 
 import math
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rbmwatch import snapshots
 from rbmwatch.arena import Arena, grown
 from rbmwatch.detect.charts import CONTROL, COUNT
 from rbmwatch.detect.hysteresis import EXCURSION, FIRING, QUIET, RECOVERED, STOPPED
 from rbmwatch.detect.inputs import CELL, PAST, PROFILE
 from rbmwatch.detect.model import Model
 from rbmwatch.detect.residuals import Workspace, network
-from rbmwatch.detect.scoring import SLOT, Batch, Output, Rows, score_batch
+from rbmwatch.detect.scoring import SLOT, Batch, Output, SensorRows, score_batch
 from rbmwatch.errors import ModelError
 from rbmwatch.rbm.units import F32, F64, Flags, Ints
 from rbmwatch.terms import Chart
 
 _STATE = np.dtype([("pasts", PAST), ("controls", CONTROL), ("excursions", EXCURSION)])
-_LAYOUT = zlib.crc32(str(_STATE.descr).encode()).to_bytes(4)  # so that a state of another layout is a cold start
 _WHOLE = -2  # the column of the whole reading's row
 _REPORTS = 64  # at one call of the kernel
 _NO_PEAKS = np.zeros((0, 0, COUNT), np.float32)
@@ -80,7 +79,7 @@ class Bank:
         self._table = np.zeros(0, SLOT)
         self._floats = Arena(np.float32)
         self._profiles = Arena(PROFILE)
-        self._rows = Rows(self._profiles.data, np.zeros(0, PAST), np.zeros(0, CONTROL), np.zeros(0, EXCURSION))
+        self._rows = SensorRows(self._profiles.data, np.zeros(0, PAST), np.zeros(0, CONTROL), np.zeros(0, EXCURSION))
         self._work = Workspace.of(0, 0)
         self._cells = np.zeros(0, CELL)
 
@@ -110,7 +109,7 @@ class Bank:
         self._floats.data[covariance : covariance + len(net.covariance)] = net.covariance
         self._table = grown(self._table, slot + 1)
         self._table[slot] = (*net.shape, net.clock, sensors, at, weights, covariance, *model.usual)
-        self._rows = Rows(self._profiles.data, *(grown(part, at + sensors + 1) for part in self._rows[1:]))
+        self._rows = SensorRows(self._profiles.data, *(grown(part, at + sensors + 1) for part in self._rows[1:]))
         self._cells = grown(self._cells, sensors + 1)
         if net.shape.width > len(self._work.visible) or net.shape.scratch() > len(self._work.floats):
             width, floats = len(self._work.visible), len(self._work.floats)
@@ -119,7 +118,7 @@ class Bank:
         rows = self._own(slot)
         rows.profiles[:-1] = model.profiles
         running = _resumed(state, [*columns, _WHOLE], [*(kind.quantity for kind in model.kinds), 0])
-        rows.pasts[:], rows.controls[:], rows.excursions[:] = (running[name] for name in Rows._fields[1:])
+        rows.pasts[:], rows.controls[:], rows.excursions[:] = (running[name] for name in SensorRows._fields[1:])
         rows.controls["threshold"] = model.thresholds / sensitivity
 
     def unload(self, slot: int) -> None:
@@ -135,7 +134,7 @@ class Bank:
         rows = self._own(slot)
         running = np.zeros(len(rows.pasts), _STATE)
         running["pasts"], running["controls"], running["excursions"] = rows[1:]
-        return _LAYOUT + running.tobytes()
+        return snapshots.encode(rows=running)
 
     def excursions(self, slot: int) -> list[Excursion]:
         """Those that are firing."""
@@ -150,9 +149,8 @@ class Bank:
         firing = rows.excursions["phase"] == FIRING
         for row in np.flatnonzero(firing & ~wanted).tolist():
             rows.excursions["phase"][row] = QUIET
-            rows.controls["ewma"][row] = rows.controls["step"][row] = rows.controls["still"][row] = rows.controls[
-                "codes"
-            ][row] = 0
+            for field in ("ewma", "step", "still", "codes"):
+                rows.controls[field][row] = 0
         for row, chart in charts.items():
             if not firing[row]:
                 excursion = rows.excursions[row]
@@ -172,11 +170,18 @@ class Bank:
         flags = np.zeros(len(slots), np.uint16) if flags is None else flags.copy()
         return self._run(Batch(slots, times, starts, values, flags), _NO_PEAKS)
 
+    def score_table(self, times: F64, values: F64, flags: NDArray[np.uint16] | None = None) -> Scores:
+        """The rows of the one asset in slot 0. What is aligned with `values` gets their shape."""
+        scores = self._run(_table(times, values, np.zeros(len(times)) if flags is None else flags), _NO_PEAKS)
+        observed, expected, share = (
+            part.reshape(values.shape) for part in (scores.observed, scores.expected, scores.share)
+        )
+        return scores._replace(observed=observed, expected=expected, share=share)
+
     def peaks(self, times: F64, values: F64, bins: Ints, count: int) -> F32:
         """The highest that each chart of slot 0 goes in each bin of rows, with nothing firing; NaN where it is idle."""
         peaks = np.full((count, self._table["sensors"][0] + 1, COUNT), np.nan, np.float32)
-        slots, starts = np.zeros(len(times), np.int32), np.arange(len(times) + 1) * values.shape[1]
-        self._run(Batch(slots, np.array(times), starts, values.flatten(), bins.astype(np.uint16)), peaks)
+        self._run(_table(times, values, bins), peaks)
         return peaks
 
     def _run(self, batch: Batch, peaks: F32) -> Scores:
@@ -209,10 +214,17 @@ class Bank:
     def _holds(self, slot: int) -> bool:
         return 0 <= slot < len(self._table) and bool(self._table["sensors"][slot])
 
-    def _own(self, slot: int) -> Rows:
+    def _own(self, slot: int) -> SensorRows:
         first = int(self._table["rows"][slot])
         own = slice(first, first + int(self._table["sensors"][slot]) + 1)
-        return Rows(*(part[own] for part in self._rows))
+        return SensorRows(*(part[own] for part in self._rows))
+
+
+def _table(times: F64, values: F64, flags: NDArray[Any]) -> Batch:
+    """Copies, so that the kernel is compiled for one kind of array."""
+    starts = np.arange(len(times) + 1) * values.shape[1]
+    flat = np.array(values, np.float64, order="C").ravel()
+    return Batch(np.zeros(len(times), np.int32), np.array(times, np.float64), starts, flat, flags.astype(np.uint16))
 
 
 def _resumed(state: bytes | None, columns: list[int], quantities: list[int]) -> NDArray[Any]:
@@ -220,12 +232,14 @@ def _resumed(state: bytes | None, columns: list[int], quantities: list[int]) -> 
     running = np.zeros(len(columns), _STATE)
     running["pasts"]["time"], running["pasts"]["kind"] = -np.inf, quantities
     running["excursions"]["column"] = columns
-    if state and state.startswith(_LAYOUT) and len(state) % _STATE.itemsize == len(_LAYOUT):
-        saved = np.frombuffer(state, _STATE, offset=len(_LAYOUT))
+    if state:
+        saved = snapshots.decode(state)["rows"]
         keys = zip(saved["excursions"]["column"].tolist(), saved["pasts"]["kind"].tolist(), strict=True)
         places = {key: place for place, key in enumerate(keys)}
         found = np.array([places.get(key, -1) for key in zip(columns, quantities, strict=True)])
-        running[found >= 0] = saved[found[found >= 0]]
+        resumed = running[found >= 0]
+        snapshots.assign(resumed, saved[found[found >= 0]])
+        running[found >= 0] = resumed
     blamed = running["excursions"]["blamed"]
     blamed[:] = [*range(len(columns) - 1), min(blamed[-1], len(columns) - 2)]
     return running

@@ -37,11 +37,8 @@ def watch(model: Model, times: F64, values: F64, sensors: Sequence[str], *, sens
         raise ModelError(f"the readings have none of the model's sensors ({', '.join(model.sensors[:10])})")
     bank = Bank()
     bank.load(0, model, [position.get(name, -1) for name in model.sensors], sensitivity=sensitivity)
-    rows, width = values.shape
-    flat = np.array(values, np.float64, order="C").ravel()
-    scores = bank.score(np.zeros(rows, np.int32), np.array(times, np.float64), np.arange(rows + 1) * width, flat)
-    cells = (part.reshape(rows, width) for part in (scores.share, scores.expected, scores.observed))
-    return Result(scores.score, scores.firing, scores.free_energy, scores.reconstruction_error, *cells)
+    scores = bank.score_table(times, values)
+    return Result(*scores[:4], scores.share, scores.expected, scores.observed)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -25,7 +25,7 @@ SLOT = np.dtype(
 )
 
 
-class Rows(NamedTuple):
+class SensorRows(NamedTuple):
     """One entry for each sensor, and after an asset's sensors one for its whole reading."""
 
     profiles: Records
@@ -52,7 +52,9 @@ class Output(NamedTuple):
 
 
 @kernel(allocates=False)
-def _chart(time: float, slot: Any, net: Network, work: Workspace, rows: Rows, cells: Records) -> tuple[float, float]:
+def _chart(
+    time: float, slot: Any, net: Network, work: Workspace, rows: SensorRows, cells: Records
+) -> tuple[float, float]:
     """Take observed cells through the machine and into their charts. Returns the free energy and the error."""
     sensors = slot.sensors
     profiles, whole = rows.profiles[:sensors], cells[sensors]
@@ -87,7 +89,7 @@ def _chart(time: float, slot: Any, net: Network, work: Workspace, rows: Rows, ce
 
 
 @kernel(fast=True, allocates=False)
-def _suspect(rows: Rows, cells: Records, frozen: bool) -> int:
+def _suspect(rows: SensorRows, cells: Records, frozen: bool) -> int:
     """The sensor to name for the whole reading."""
     suspect, worst = 0, -1.0
     for i in range(len(cells) - 1):
@@ -100,7 +102,7 @@ def _suspect(rows: Rows, cells: Records, frozen: bool) -> int:
 
 
 @kernel(allocates=False)
-def _likeliest(worst: int, net: Network, work: Workspace, rows: Rows, cells: Records) -> int:
+def _likeliest(worst: int, net: Network, work: Workspace, rows: SensorRows, cells: Records) -> int:
     """Related sensors go off together. The one without which the reading is clearly likeliest did it."""
     sensors = len(cells) - 1
     best, least, tried, least_score = worst, np.inf, 0, cells[worst].score / 4
@@ -119,7 +121,7 @@ def _likeliest(worst: int, net: Network, work: Workspace, rows: Rows, cells: Rec
 
 
 @kernel(allocates=False)
-def _open_worst(time: float, net: Network, work: Workspace, rows: Rows, cells: Records) -> None:
+def _open_worst(time: float, net: Network, work: Workspace, rows: SensorRows, cells: Records) -> None:
     """At most one excursion begins at a reading. The others' residuals may be its doing, and must build anew."""
     sensors, worst = len(cells) - 1, -1
     for i in range(sensors + 1):
@@ -142,7 +144,7 @@ def _open_worst(time: float, net: Network, work: Workspace, rows: Rows, cells: R
 
 
 @kernel(allocates=False)
-def _follow(time: float, i: int, net: Network, work: Workspace, rows: Rows, cells: Records) -> bool:
+def _follow(time: float, i: int, net: Network, work: Workspace, rows: SensorRows, cells: Records) -> bool:
     """Take a reading into the excursion of row `i`. Says whether that has news."""
     excursion, control, cell, sensors = rows.excursions[i], rows.controls[i], cells[i], len(cells) - 1
     if not excursion.failures or (cell.score >= CLEAR and hysteresis.is_telling(control, cell)):
@@ -160,7 +162,7 @@ def _follow(time: float, i: int, net: Network, work: Workspace, rows: Rows, cell
 
 
 @kernel(allocates=False)
-def _report(n: int, i: int, rows: Rows, reports: Records, count: int) -> int:
+def _report(n: int, i: int, rows: SensorRows, reports: Records, count: int) -> int:
     excursion = rows.excursions[i]
     excursion.row = n
     reports[count] = excursion
@@ -171,7 +173,7 @@ def _report(n: int, i: int, rows: Rows, reports: Records, count: int) -> int:
 
 
 @kernel(fast=True, allocates=False)
-def _explain(rows: Rows, cells: Records, first: int, width: int, per_value: F64) -> None:
+def _explain(rows: SensorRows, cells: Records, first: int, width: int, per_value: F64) -> None:
     """Write out each sensor's value, conditional mean and share. A high score drowns those that are merely usual."""
     sensors, total = len(cells) - 1, 0.0
     for i in range(sensors):
@@ -192,7 +194,7 @@ def _explain(rows: Rows, cells: Records, first: int, width: int, per_value: F64)
 def score_batch(
     table: Records,
     floats: F32,
-    every: Rows,
+    every: SensorRows,
     work: Workspace,
     scratch: Records,
     batch: Batch,
@@ -218,7 +220,7 @@ def score_batch(
         if not slot.sensors or flags & (LATE | OPEN):
             continue
         own, cells = slice(slot.rows, slot.rows + slot.sensors + 1), scratch[: slot.sensors + 1]
-        rows = Rows(every.profiles[own], every.pasts[own], every.controls[own], every.excursions[own])
+        rows = SensorRows(every.profiles[own], every.pasts[own], every.controls[own], every.excursions[own])
         if flags & OFF:
             for i in range(len(cells)):
                 if hysteresis.stop(time, rows.excursions[i]):

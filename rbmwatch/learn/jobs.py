@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from rbmwatch.config.settings import ModelSettings, TrainingSettings
 from rbmwatch.events import Alert
 from rbmwatch.learn.drift import Departure
-from rbmwatch.records import AssetRecord, Habit
+from rbmwatch.records import AssetRecord, Habit, Reason
 from rbmwatch.terms import SensorKind
 
 Status = Literal["accepted", "skipped", "failed"]
@@ -15,7 +15,7 @@ Status = Literal["accepted", "skipped", "failed"]
 @dataclass(frozen=True)
 class Job:
     record: AssetRecord
-    reason: str
+    reason: Reason
     rows: int
     age: float
     kinds: dict[str, SensorKind]

@@ -1,13 +1,13 @@
 """What alerts, verdicts, habits and maintenance say about an asset's history."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rbmwatch.alerts.incidents import EXCUSED_FOR, open_causes
 from rbmwatch.clock import DAY
 from rbmwatch.detect import Label, Period, tuning
 from rbmwatch.events import Alert, Cause
-from rbmwatch.records import Habit
+from rbmwatch.records import AssetRecord, Habit, Marked
 from rbmwatch.terms import Chart
 
 _MOST_TEACHABLE = 24
@@ -82,9 +82,9 @@ def _of_cause(alert: Alert, cause: Cause, now: float, firing: set[str]) -> Perio
     cut_short = end == alert.end and alert.resolution == "accepted"
     # While its like is firing it stays out, or that alert would end for no better reason than having been learned.
     came_and_went = cause.early and alert.resolution in ("recovered", "removed") and cause.sensor not in firing
-    if alert.verdict == "confirmed":
+    if alert.verdict == "confirmed" or (cut_short and not alert.verdict):
         label = Label.FAULT
-        if cut_short or cause.learned:  # it may have gone on, unseen, until it was confirmed
+        if cut_short or cause.learned:  # it may have gone on, unseen, until somebody said otherwise
             end = max(end, alert.judged or end)
     elif alert.verdict == "accepted":
         label, end = Label.NORMAL, end + EXCUSED_FOR * cut_short
@@ -105,6 +105,42 @@ def _went_with_learned(alert: Alert, cause: Cause) -> bool:
     return cause.end is not None and cause.peak < tuning.GROSS and any(other.learned for other in alert.causes)
 
 
+def with_marks(found: Iterable[Period], record: AssetRecord) -> list[Period]:
+    """What people have said of the history goes over what its alerts say."""
+    result = [*found, *(Period(start, end, Label.FAULT) for start, end in record.maintenance)]
+    if record.silenced_until:
+        result[-1] = result[-1]._replace(end=math.inf)
+    for mark in record.marks:
+        if mark.label == "normal":
+            result = [part for period in result for part in _outside(period, mark)]
+            result.append(Period(mark.start, mark.end, Label.NORMAL))
+        elif mark.label != "relearn":
+            result.append(Period(mark.start, mark.end, Label.FAULT, mark.sensor))
+    return result
+
+
+def _outside(period: Period, mark: Marked) -> list[Period]:
+    before = period._replace(end=min(period.end, math.nextafter(mark.start, -math.inf)))
+    after = period._replace(start=max(period.start, math.nextafter(mark.end, math.inf)))
+    return [part for part in (before, after) if part.start <= part.end]
+
+
+def is_void(alert: Alert, marks: Sequence[Marked]) -> bool:
+    """Whether it was raised against a normal that no longer counts, and nobody has judged it."""
+    return alert.verdict in (None, "learned") and any(
+        mark.label == "relearn"
+        and (alert.model_version or 0) <= mark.version
+        and (alert.end or math.inf) >= mark.start
+        and any(mark.sensor in (None, cause.sensor) for cause in alert.causes)
+        for mark in marks
+    )
+
+
+def fresh_starts(marks: Sequence[Marked]) -> dict[str | None, float]:
+    """From when the readings of a sensor count; under None, those of the whole asset."""
+    return {mark.sensor: mark.start for mark in marks if mark.label == "relearn"}
+
+
 def of_habits(habits: Sequence[Habit], first: float, last: float) -> Iterator[Period]:
     """A habit is normal at its own time only, so the model must not learn it."""
     for habit in habits:
@@ -116,10 +152,12 @@ def of_habits(habits: Sequence[Habit], first: float, last: float) -> Iterator[Pe
             yield from (Period(start, start + habit.length, Label.FAULT, sensor) for sensor, _ in habit.misses)
 
 
-def teachable(alerts: Sequence[Alert]) -> list[tuple[float, float]]:
+def teachable(alerts: Sequence[Alert], marks: Sequence[Marked]) -> list[tuple[float, float]]:
     """The spans that a training must see, however thinly it samples the rest. `alerts` are newest first."""
-    accepted = [a for a in alerts if a.kind == "anomaly" and a.verdict == "accepted"]
-    return [
+    accepted = [
         (alert.start, (alert.end or alert.start) + EXCUSED_FOR * (alert.resolution == "accepted"))
-        for alert in accepted[:_MOST_TEACHABLE]
+        for alert in alerts
+        if alert.kind == "anomaly" and alert.verdict == "accepted"
     ]
+    marked = [(mark.start, mark.end) for mark in reversed(marks) if mark.label == "normal"]
+    return accepted[:_MOST_TEACHABLE] + marked[:_MOST_TEACHABLE]

@@ -14,10 +14,9 @@ from rbmwatch.events import Alert
 from rbmwatch.learn import drift
 from rbmwatch.learn.habits import habits
 from rbmwatch.learn.jobs import Drift, Job, Outcome
-from rbmwatch.learn.periods import of_habits, outlasting, periods
+from rbmwatch.learn.periods import fresh_starts, is_void, of_habits, outlasting, periods, with_marks
 from rbmwatch.rows import BACKLOG, OFF, Floats, History, ages
 
-MOST_ROWS, MOST_VALUES = 60_000, 3_000_000
 _DRIFT_INTERVAL = 2 * DAY  # drift is slow, and looking for it costs half as much as the training
 
 
@@ -44,15 +43,13 @@ def retrain(job: Job, material: Material) -> Outcome:
     alerts = [
         with_causes_ended(alert, learned[alert.id], now, learned=True) if alert.id in learned else alert
         for alert in material.alerts
+        if not is_void(alert, job.record.marks)
     ]
     found = habits(alerts)
-    labels = [
-        *periods(alerts, now),
-        *of_habits([habit for habit, _ in found], float(times[0]), now),
-        *(Period(start, end, Label.FAULT) for start, end in job.record.maintenance),
-    ]
-    # A model that has learned what is now confirmed can neither be updated nor stand in for that sensor.
-    afresh = job.reason == "confirm"
+    habitual = of_habits([habit for habit, _ in found], float(times[0]), now)
+    labels = with_marks([*periods(alerts, now), *habitual], job.record)
+    # A model that has learned what it now must not can neither be updated nor stand in for a masked sensor.
+    afresh = job.reason.afresh
     try:
         model = train(
             times,
@@ -85,8 +82,13 @@ def _window(job: Job, history: History, names: list[str]) -> tuple[Floats, Float
     """The readings to learn from, and the time that the asset's history covers."""
     if len(history.times) and (history.values.shape[1] < len(job.record.sensors)):
         history = History.join([history], len(job.record.sensors))
-    if (history.flags & (OFF | BACKLOG)).any():
-        history = history.take((history.flags & (OFF | BACKLOG)) == 0)
+    starts = fresh_starts(job.record.marks)
+    usable = ((history.flags & (OFF | BACKLOG)) == 0) & (history.times >= starts.get(None, -np.inf))
+    if not usable.all():
+        history = history.take(usable)
+    for sensor, start in starts.items():
+        if sensor is not None:
+            history.values[history.times < start, job.record.sensors.index(sensor)] = np.nan
     if not len(history.times):
         return history.times, history.values, 0.0
     age, window = ages(history.times), job.training.window

@@ -1,6 +1,6 @@
 """The state folder."""
 
 from rbmwatch.store.database import damaged, ownership
-from rbmwatch.store.store import Store, StoredAsset, unknown_asset
+from rbmwatch.store.store import Store
 
-__all__ = ["Store", "StoredAsset", "damaged", "ownership", "unknown_asset"]
+__all__ = ["Store", "damaged", "ownership"]

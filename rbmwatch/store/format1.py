@@ -3,15 +3,37 @@
 import sqlite3
 from typing import Any
 
+import numpy as np
 from msgspec import convert, json, msgpack
 from msgspec.structs import replace
 
+from rbmwatch import snapshots
 from rbmwatch.commands import Parcel
 from rbmwatch.events import Alert, Cause, Resolution
-from rbmwatch.records import AssetRecord, Excuse
+from rbmwatch.records import AssetRecord, Excuse, Reason
 from rbmwatch.rows import LATE, History
-from rbmwatch.store.readings import Readings, pack, unpack
+from rbmwatch.store.readings import ReadingTables, pack, unpack
 from rbmwatch.terms import Chart, SensorKind
+
+
+def _layout(*groups: tuple[Any, str]) -> np.dtype[Any]:
+    return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
+
+
+# Snapshots were these records as they lay in memory: one for the asset, then one for each sensor.
+_RHYTHM = ("f8", "longest second"), ("i8", "gaps"), ("f8", "heard")
+_ASSET = _layout(
+    *_RHYTHM,
+    ("i8", "id cells width flags readings usable off_cell spark_at"),
+    ("f8", "time began latest age aged_to resumed late_since on_since spark_since slept"),
+    ("f8", "interval hold off_low off_high grace score free_energy reconstruction_error peak"),
+    ("f8", "train_rows train_age train_time trained_rows"),
+    ("?", "open touched off offline firing quiet limited"),
+    (("f4", 48), "spark"),
+)
+_SENSOR = _layout(
+    *_RHYTHM, ("f8", "value seen sampled stamp"), ("i8", "fresh"), (("f8", 4), "codes"), ("?", "modelled quiet paused")
+)
 
 
 def upgrade_store(database: sqlite3.Connection) -> None:
@@ -19,12 +41,13 @@ def upgrade_store(database: sqlite3.Connection) -> None:
         database.execute("UPDATE alerts SET record = ? WHERE id = ?", (json.encode(_alert(json.decode(record))), key))
     database.execute("ALTER TABLE alerts RENAME condition TO kind")
     database.execute("UPDATE alerts SET kind = json_extract(CAST(record AS TEXT), '$.kind')")
-    for key, record in database.execute("SELECT id, record FROM assets").fetchall():
-        upgraded = json.encode(_record(json.decode(record)))
-        database.execute("UPDATE assets SET record = ?, scoring = NULL WHERE id = ?", (upgraded, key))
+    for key, record, snapshot in database.execute("SELECT id, record, snapshot FROM assets").fetchall():
+        asset, cells = np.frombuffer(snapshot, _ASSET, 1), np.frombuffer(snapshot, _SENSOR, offset=_ASSET.itemsize)
+        upgraded = json.encode(_record(json.decode(record))), snapshots.encode(stream=asset, cells=cells, scores=asset)
+        database.execute("UPDATE assets SET record = ?, snapshot = ?, scoring = NULL WHERE id = ?", (*upgraded, key))
     for asset, data in database.execute("SELECT asset, data FROM kept").fetchall():
         first = database.execute("SELECT min(first) FROM chunks WHERE asset = ?", (asset,)).fetchone()[0]
-        Readings(database).add(asset, _kept_before(data, first))
+        ReadingTables(database).add(asset, _kept_before(data, first))
     database.execute("DROP TABLE kept")
 
 
@@ -47,10 +70,9 @@ def _kept_before(data: bytes, first: float | None) -> History:
 def _record(old: dict[str, Any]) -> AssetRecord:
     record = convert(old, AssetRecord)
     conditions = (condition.partition(":") for condition in old.get("excused", []) if condition != "anomaly")
-    record.excuses = [Excuse(kind, sensor or None) for kind, _, sensor in conditions]
-    if record.model_version:
-        record.wanted = record.wanted or "upgrade"  # a converted model has no peaks, and not every chart
-    return record
+    excuses = [Excuse(kind, sensor or None) for kind, _, sensor in conditions]
+    # A converted model has no peaks, and not every chart.
+    return replace(record, excuses=excuses, wanted=record.wanted or (Reason.UPGRADE if record.model_version else None))
 
 
 def _alert(old: dict[str, Any]) -> Alert:

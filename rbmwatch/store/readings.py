@@ -1,4 +1,4 @@
-"""Stored readings. Each batch is one row of the journal; the journal is later folded into chunks, asset by asset."""
+"""Stored readings. Each batch is one row of the journal; the journal is later compacted into chunks, asset by asset."""
 
 import math
 import sqlite3
@@ -59,7 +59,9 @@ class Journal(NamedTuple):
         return History.of(self.heads[rows], self.starts[rows], self.values)
 
 
-class Readings:
+class ReadingTables:
+    """Owns the tables `journal` and `chunks`."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._unpacked: dict[tuple[Any, ...], History] = {}  # the chunks that were last read
@@ -84,7 +86,7 @@ class Readings:
         starts = np.cumsum(parsed["width"], dtype=np.int64) - parsed["width"]
         return Journal(parsed, np.repeat(np.array(entries, np.int64), counts), starts, np.frombuffer(values))
 
-    def fold(self, asset: int, journal: Journal, rows: NDArray[np.intp]) -> None:
+    def compact(self, asset: int, journal: Journal, rows: NDArray[np.intp]) -> None:
         """Copy one asset's part of the journal into chunks. After a crash it is safe to do so again."""
         if found := self._database.execute("SELECT folded FROM assets WHERE id = ?", (asset,)).fetchone():
             self.add(asset, journal.history(rows, found[0]).closed())
@@ -120,32 +122,32 @@ class Readings:
         """At least the last `reach` seconds and `least` readings. Past about `most`, older blocks are spaced out,
         but each of the `dense` spans keeps about as many readings as it asks for."""
         with transaction(self._database, "DEFERRED"):
-            chunks, latest = self._catalogue(asset), self._unfolded(asset)
+            chunks, latest = self._catalogue(asset), self._journalled(asset)
             after = _after(chunks["rows"]) + len(latest.times)
             wanted = (_ages(chunks) <= reach) | (after < least)
             chunks, after = chunks[wanted], after[wanted]
             running = chunks["rows"][chunks["covered"] >= 0].sum() + len(latest.times)
             rank, row = (int(running) // (most + 1)).bit_length(), np.arange(len(latest.times))
             chosen = (chunks["rank"] >= rank) | (after < most // 4)
-            unfolded = (row // BLOCK % 2**rank == 0) | (row >= len(row) - most // 4)
+            journalled = (row // BLOCK % 2**rank == 0) | (row >= len(row) - most // 4)
             for start, end, rows in dense if rank else ():
                 inside = np.flatnonzero((chunks["last"] >= start) & (chunks["first"] <= end))
                 chosen[inside[:: int(chunks["rows"][inside].sum()) // rows + 1]] = True
                 inside = np.flatnonzero((latest.times >= start) & (latest.times <= end))
-                unfolded[inside[np.arange(len(inside)) // BLOCK % (len(inside) // rows + 1) == 0]] = True
-            return History.join([*self._load(chunks[chosen]), latest.take(unfolded)]).tidy()
+                journalled[inside[np.arange(len(inside)) // BLOCK % (len(inside) // rows + 1) == 0]] = True
+            return History.join([*self._load(chunks[chosen]), latest.take(journalled)]).tidy()
 
     def between(self, asset: int, start: float, end: float, most: int = 2**62) -> History:
         """Of a span that holds more than `most` readings, about the newest that many."""
         with transaction(self._database, "DEFERRED"):
             chunks = self._catalogue(asset)
             chunks = chunks[_after(chunks["rows"] * (chunks["first"] < end)) < most]
-            return self._between(chunks, self._unfolded(asset), start, end)
+            return self._between(chunks, self._journalled(asset), start, end)
 
     def pages(self, asset: int) -> Iterator[History]:
         """All readings in order of time, a bounded number at once."""
         with transaction(self._database, "DEFERRED"):
-            chunks, latest = self._catalogue(asset), self._unfolded(asset)
+            chunks, latest = self._catalogue(asset), self._journalled(asset)
             cuts = chunks["last"][np.flatnonzero(np.diff(chunks["rows"].cumsum() // _PAGE))]
             for start, end in zip([-math.inf, *cuts], [*cuts, math.inf], strict=True):
                 yield self._between(chunks, latest, start, end)
@@ -153,7 +155,7 @@ class Readings:
     def spread(self, asset: int, start: float, end: float, most: int) -> tuple[bool, Iterator[History]]:
         """Whether blocks are skipped, evenly, to keep a span to about `most` values; and its readings, page by page.
         The pages must be read in the same snapshot."""
-        chunks, latest = self._catalogue(asset), self._unfolded(asset)
+        chunks, latest = self._catalogue(asset), self._journalled(asset)
         chunks = chunks[(chunks["last"] >= start) & (chunks["first"] < end)]
         sizes = chunks["rows"] * (chunks["width"] + 2)
         stride = int(sizes.sum()) // most + 1
@@ -192,7 +194,7 @@ class Readings:
         }
         return list(self._unpacked.values())
 
-    def _unfolded(self, asset: int) -> History:
+    def _journalled(self, asset: int) -> History:
         found = self._database.execute("SELECT folded FROM assets WHERE id = ?", (asset,)).fetchone()
         journal = self.journal()
         return journal.history(np.flatnonzero(journal.heads["asset"] == asset), found[0] if found else 0)

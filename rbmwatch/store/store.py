@@ -3,25 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from msgspec import json
 
-from rbmwatch.errors import UserError
+from rbmwatch.changes import Snapshot
+from rbmwatch.errors import unknown_asset
 from rbmwatch.events import Alert
 from rbmwatch.records import AssetRecord, Delivery, ModelRecord
+from rbmwatch.rows import History
 from rbmwatch.store.database import connect, transaction
 from rbmwatch.store.format1 import upgrade_store
-from rbmwatch.store.readings import Readings
+from rbmwatch.store.readings import ReadingTables
 
 _MOST_ALERTS = 5000  # for each asset
-
-
-class StoredAsset(NamedTuple):
-    record: AssetRecord
-    snapshot: bytes  # of assembly
-    scoring: bytes | None  # the running state of its model
-    upto: int  # the last journal entry that both have seen
 
 
 class Store:
@@ -31,7 +26,7 @@ class Store:
         self.folder = folder
         self._database = connect(folder, [upgrade_store], create=create, check=check)
         self._execute = self._database.execute
-        self.readings = Readings(self._database)
+        self.readings = ReadingTables(self._database)
 
     def __enter__(self) -> Self:
         return self
@@ -59,9 +54,17 @@ class Store:
         self._database.executemany("DELETE FROM decoder WHERE key = ?", [(key,) for key in entries])
         self._database.executemany("INSERT INTO decoder VALUES (?, ?)", [item for item in entries.items() if item[1]])
 
-    def assets(self) -> Iterator[StoredAsset]:
-        for record, *rest in self._execute("SELECT record, snapshot, scoring, upto FROM assets"):
-            yield StoredAsset(json.decode(record, type=AssetRecord), *rest)
+    def assets(self) -> list[AssetRecord]:
+        return [json.decode(record, type=AssetRecord) for (record,) in self._execute("SELECT record FROM assets")]
+
+    def snapshots(self) -> Iterator[tuple[Snapshot, History | None]]:
+        """Each with the readings that were stored after it, as there are after a crash."""
+        journal = self.readings.journal()
+        rows = dict(journal.by_asset())
+        for key, upto, record, *state in self._execute("SELECT id, upto, record, snapshot, scoring FROM assets"):
+            missed = key in rows and journal.entries[rows[key][-1]] > upto
+            snapshot = Snapshot(json.decode(record, type=AssetRecord), *state)
+            yield snapshot, journal.history(rows[key], upto) if missed else None
 
     def asset(self, name: str) -> AssetRecord:
         record = self._value("SELECT record FROM assets WHERE name = ?", name)
@@ -69,11 +72,12 @@ class Store:
             raise unknown_asset(name)
         return json.decode(record, type=AssetRecord)
 
-    def save_asset(self, asset: StoredAsset) -> None:
+    def save_asset(self, asset: Snapshot, upto: int) -> None:
+        """`upto` is the last entry of the journal that the snapshot has seen."""
         self._execute(
             "INSERT INTO assets (id, name, record, snapshot, scoring, upto) VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
             "ON CONFLICT (id) DO UPDATE SET record = ?3, snapshot = ?4, scoring = ?5, upto = ?6",
-            (asset.record.id, asset.record.name, json.encode(asset.record), *asset[1:]),
+            (asset.record.id, asset.record.name, json.encode(asset.record), asset.stream, asset.scoring, upto),
         )
 
     def delete_asset(self, asset: int) -> None:
@@ -182,7 +186,3 @@ class Store:
     def _value(self, query: str, *arguments: object, default: Any = None) -> Any:
         row = self._execute(query, arguments).fetchone()
         return row[0] if row else default
-
-
-def unknown_asset(name: str) -> UserError:
-    return UserError(f"there is no asset {name!r}; `rbmwatch status` lists them")

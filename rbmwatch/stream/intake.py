@@ -10,9 +10,9 @@ import numpy as np
 from rbmwatch.clock import plausible
 from rbmwatch.events import Samples
 from rbmwatch.rows import DEVICE_TIME, LATE, Floats
-from rbmwatch.stream.assembly import SEED, SPARSE, assemble
+from rbmwatch.snapshots import Array
+from rbmwatch.stream.assembly import SEED, SPARSE, Arrivals, assemble
 from rbmwatch.stream.fleet import Asset, Fleet, Refused
-from rbmwatch.stream.tracks import Array
 
 _LAYOUT_ROOM = 4_000_000
 _NONE = np.empty(0, np.int64)
@@ -28,6 +28,8 @@ class Readings(NamedTuple):
 
 
 class Intake:
+    """Owns the batch that is being gathered, and the columns that each known shape of message goes to."""
+
     def __init__(self, fleet: Fleet, create: Callable[[str], Asset]) -> None:
         self._fleet, self._create = fleet, create
         self._known: dict[_Key, int] = {}
@@ -59,7 +61,9 @@ class Intake:
 
     def flush(self, now: float, listened: float, backlog: bool = False, due: Array = _NONE) -> Readings:
         which = np.frombuffer(self._which, np.int64)
-        samples = (which, np.frombuffer(self._times), np.full(len(which), listened), np.frombuffer(self._values), now)
+        samples = Arrivals(
+            which, np.frombuffer(self._times), np.full(len(which), listened), np.frombuffer(self._values), now
+        )
         self._which, self._times, self._values = array("q"), array("d"), array("d")
         return self._assemble(samples, due, backlog)
 
@@ -70,7 +74,9 @@ class Intake:
         key = (asset, names, (DEVICE_TIME if live else 0) | (SPARSE if sparse else 0))
         layout = self._known[key] if key in self._known else self._layout(*key)
         times = np.array(times if layout >= 0 else (), np.float64)
-        return self._assemble((np.full(len(times), layout), times, times, values.flatten(), math.nan), _NONE, False)
+        return self._assemble(
+            Arrivals(np.full(len(times), layout), times, times, values.flatten(), math.nan), _NONE, False
+        )
 
     def drop(self, asset: Asset) -> None:
         """Its slot is about to be free. Only between batches."""
@@ -84,10 +90,10 @@ class Intake:
         """Forget the layouts, which are made again as they are needed. Only between batches."""
         self._known, self._keys, self._layouts, self._dropped = {}, {}, array("q"), 0
 
-    def _assemble(self, samples: tuple[Array, Array, Array, Array, float], due: Array, backlog: bool) -> Readings:
+    def _assemble(self, samples: Arrivals, due: Array, backlog: bool) -> Readings:
         fleet, layouts = self._fleet, np.frombuffer(self._layouts, np.int64)
         stale_after = fleet.settings.alerts.stale_after
-        readings = Readings(*assemble(fleet.tracks, fleet.cells.data, layouts, samples, due, backlog, stale_after))
+        readings = Readings(*assemble(fleet.streams, fleet.cells.data, layouts, samples, due, backlog, stale_after))
         if len(layouts) + 16 * len(self._known) > _LAYOUT_ROOM:
             self.reset()
         return readings
@@ -95,11 +101,12 @@ class Intake:
     def _layout(self, name: str, names: tuple[str, ...], mode: int) -> int:
         layout, fleet = -1, self._fleet
         settings = fleet.settings.of(name)
-        if not settings.ignore and (taken := list(filter(settings.takes, names))):
+        sensors = list(map(settings.renamed, names))
+        if not settings.ignore and (taken := list(filter(settings.takes, sensors))):
             asset = fleet.assets.get(name) or self._create(name)
             columns = dict(zip(taken, fleet.admit(asset, taken), strict=True))
             layout = len(self._layouts)
-            self._layouts.extend([asset.slot, mode, len(names), *(columns.pop(sensor, -1) for sensor in names)])
+            self._layouts.extend([asset.slot, mode, len(names), *(columns.pop(sensor, -1) for sensor in sensors)])
         self._known[name, names, mode] = layout
         self._keys.setdefault(name, []).append((name, names, mode))
         return layout

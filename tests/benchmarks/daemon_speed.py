@@ -25,9 +25,8 @@ from rbmwatch.decode import Decoder
 from rbmwatch.detect import train
 from rbmwatch.events import Samples
 from rbmwatch.learn.lifecycle import model_record
-from rbmwatch.monitor.monitor import Monitor
-from rbmwatch.monitor.parcels import adopt
 from rbmwatch.records import AssetRecord
+from rbmwatch.runtime import Runtime
 from rbmwatch.store import Store
 from tests.benchmarks import load
 from tests.harness.daemon import RBMWATCH, Daemon, Recording
@@ -54,16 +53,13 @@ def trained(folder, broker, shape, assets, sensors):
     model = train(1.7e9 + np.arange(len(rows)), rows, load.names(sensors))
     daemon = Daemon(folder / "daemon", broker.url, topics=TOPICS)
     with Store(daemon.state, create=True) as store:
-        monitor, entry = (
-            Monitor(Settings(), store, time.time()),
-            (model_record(model, 1, 0, "file", 9 * DAY), model.to_bytes()),
-        )
+        runtime = Runtime(Settings(), store, time.time())
+        entry = model_record(model, 1, 0, "file", 9 * DAY), model.to_bytes()
         for name in found:
-            adopt(
-                monitor,
-                Parcel(AssetRecord(0, name, load.names(sensors), model_version=1, covered=9 * DAY), [], [entry]),
+            runtime.execute(
+                Parcel(AssetRecord(0, name, load.names(sensors), model_version=1, covered=9 * DAY), [], [entry])
             )
-        monitor.commit()
+        runtime.commit()
     return daemon
 
 
@@ -206,7 +202,10 @@ def disk(count=1_000_000):
         rig.live(recording.take(2000), batch=2000)
         for _ in range(count // 10_000):
             rig.live(recording.take(10_000), batch=1000, train=False)
-        used, rows = rig.store.used() - rig.monitor.journal_bytes, count - len(rig.store.readings.journal().heads)
+        used, rows = (
+            rig.store.used() - rig.runtime.committer.journal_bytes,
+            count - len(rig.store.readings.journal().heads),
+        )
         print(f"disk: {used / rows:.0f} bytes a reading; {len(rig.store.model(1, 1))} bytes a model")
 
 

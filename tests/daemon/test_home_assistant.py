@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from jinja2 import Template
 
 from rbmwatch.config.load import validated
-from rbmwatch.daemon.home_assistant import device_id, discovery
 from rbmwatch.mqtt.names import asset_topic
+from rbmwatch.notify.home_assistant import device_id, discovery
 from tests.harness.daemon import Recording
 from tests.harness.faults import dry
 from tests.harness.mqtt import Mosquitto, Probe

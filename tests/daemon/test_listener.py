@@ -9,17 +9,17 @@ from rbmwatch.mqtt import Message
 
 def test_memory_follows_the_assets_that_are_left_even_if_nothing_can_be_published(make_rig):
     rig, link = make_rig(), SimpleNamespace(connections=1, resumed=False, subscribed=True)
-    listener, blocks, layouts = Listener(rig.monitor), [], []
+    listener, blocks, layouts = Listener(rig.runtime), [], []
     for turn in range(12):
         passing = [f"plant/{turn}-{n}" for n in range(200)]
         rig.advance(1)
         listener.take(link, [Message(topic, b'{"a": 1, "b": 2}', False, 0, 0) for topic in ["stays", *passing]], 0)
-        rig.monitor.commit()
+        rig.runtime.commit()
         for name in passing:
             rig.command(Forget(name))
         gc.collect()
         blocks.append(sys.getallocatedblocks())
-        layouts.append(len(rig.engine.intake._layouts))
+        layouts.append(len(rig.engine._intake._layouts))
     assert blocks[-1] - blocks[3] < 1000
     assert max(layouts) < 100
     assert len(rig.history("stays").times) == 12

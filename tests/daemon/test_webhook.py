@@ -2,16 +2,20 @@ import base64
 import json
 import os
 import ssl
+import tempfile
 from email.header import decode_header, make_header
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from rbmwatch.config.load import validated
 from rbmwatch.daemon import webhook
-from rbmwatch.daemon.webhook import Webhook, WebhookError, post
 from rbmwatch.events import Alert
-from rbmwatch.monitor.outbox import Outbox
+from rbmwatch.notify.outbox import Outbox
+from rbmwatch.notify.webhook import Webhook, WebhookError, post
+from rbmwatch.store import Store
+from rbmwatch.store.commits import Committer
 from tests.harness.daemon import START, cli
 from tests.harness.mqtt import Mosquitto, Probe
 from tests.harness.processes import free_port, until
@@ -37,7 +41,7 @@ def send(url, alert=ALERT, **options):
 
 
 def filled(settings, *alerts):
-    outbox = Outbox([])
+    outbox = Outbox([], Committer(Store(Path(tempfile.mkdtemp()), create=True), 2))
     for alert in alerts:
         outbox.post(alert, settings)
     return outbox, Webhook(outbox)

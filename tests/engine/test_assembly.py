@@ -106,7 +106,7 @@ def test_a_backlog_without_times_is_stored_but_not_learned(make_rig):
     rig = make_rig()
     rig.send({"x": 1, "y": 1}, at(1, x=2, y=2), backlog=True)
     assert [bool(flags & BACKLOG) for flags in rig.history().flags] == [True, False]
-    assert rig.monitor.fleet.track(rig.asset())["usable"] == 1
+    assert rig.stream()["usable"] == 1
 
 
 def test_fast_data_is_averaged_over_the_interval(make_rig):
@@ -155,7 +155,7 @@ def test_batching_crashes_and_redelivery_change_nothing_that_is_stored(make_rig,
         messages = [at(n * 2 + skew * i, **{s: dice.random()}) for n in range(30) for i, s in enumerate("xyz")]
     calm, rough = make_rig(), make_rig(state={"max_disk": 10**6})
     calm.send(*messages)
-    rough.upkeep = type(rough.upkeep)(rough.monitor, journal_entries=3)
+    rough.compact_after(3)
     sent = 0
     while sent < len(messages):
         batch = messages[sent : sent + dice.randint(1, 7)]
@@ -163,7 +163,7 @@ def test_batching_crashes_and_redelivery_change_nothing_that_is_stored(make_rig,
         rough.tidy_up()
         if dice.random() < 0.3:  # after the commit, before the acknowledgement
             rough.restart()
-            rough.upkeep = type(rough.upkeep)(rough.monitor, journal_entries=dice.choice([0, 3, 100]))
+            rough.compact_after(dice.choice([0, 3, 100]))
         else:
             sent += len(batch)
     assert rough.rows() == calm.rows()
@@ -186,4 +186,4 @@ def test_an_asset_ages_only_by_new_time_in_which_it_runs(make_rig):
             rig.advance(1)
             rig.send(at(second, x=1, y=second))
     rig.send(*(at(hour * 3600, x=0, y=0) for hour in range(2, 200)))
-    assert rig.monitor.fleet.track(rig.asset())["age"] == 3600
+    assert rig.stream()["age"] == 3600

@@ -11,7 +11,7 @@ from rbmwatch.commands import Accept, Confirm, Parcel, Retrain, Rollback
 from rbmwatch.detect import train
 from rbmwatch.learn.jobs import Outcome
 from rbmwatch.learn.lifecycle import model_record
-from rbmwatch.monitor.monitor import run_job
+from rbmwatch.learn.material import run_job
 from rbmwatch.records import AssetRecord
 from rbmwatch.rows import History
 from rbmwatch.store.readings import pack
@@ -155,13 +155,13 @@ def test_a_fault_that_comes_back_at_any_hour_warns_each_time(chiller, offsets):
 def test_a_rollback_outdates_the_training_under_way_and_a_failure_is_retried(chiller):
     rig = chiller.rig
     rig.command(Retrain("a"))
-    job, version = rig.engine.lifecycle.next_job(), rig.asset().record.model_version
+    job, version = rig.engine.next_job(), rig.asset().record.model_version
     outcome = run_job(rig.store, job)
     rig.command(Rollback("a", None))
-    rig.monitor.finish(job, outcome)
+    rig.engine.finish(job, outcome)
     assert rig.asset().record.model_version == version - 1
     rig.command(Retrain("a"))
-    rig.monitor.finish(rig.engine.lifecycle.next_job(), Outcome("failed", "killed"))
+    rig.engine.finish(rig.engine.next_job(), Outcome("failed", "killed"))
     assert not rig.train()
     rig.wait(MINUTE)
     assert [outcome.status for outcome in rig.train()] == ["accepted"]

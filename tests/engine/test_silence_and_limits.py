@@ -150,7 +150,7 @@ def test_a_reload_leaves_no_alert_that_can_never_end(make_rig, change):
     section = {"limits": {"x": {"max": 0}}}
     rig = make_rig(assets={"a": section})
     beat(rig, 30, 1)
-    rig.monitor.reconfigure(validated({"assets": {"a": section | change}}))
+    rig.runtime.reconfigure(validated({"assets": {"a": section | change}}))
     beat(rig, 60, 10)
     assert [alert.status for alert in rig.alerts] == ["firing", "resolved"]
 

@@ -1,11 +1,11 @@
-"""The monitor on a real store, with clocks that the test turns by hand."""
+"""The engine on a real store, with clocks that the test turns by hand."""
 
 from rbmwatch.config.load import validated
+from rbmwatch.daemon.answers import Answerer
 from rbmwatch.events import Samples
-from rbmwatch.monitor.monitor import Monitor, run_job
-from rbmwatch.monitor.steering import Steering
-from rbmwatch.monitor.upkeep import Upkeep
+from rbmwatch.runtime import Runtime
 from rbmwatch.store import Store
+from rbmwatch.store.retention import Retention
 from tests.harness.daemon import START
 
 
@@ -18,9 +18,13 @@ class Rig:
     def restart(self):
         """As after a crash: only what was committed is there."""
         self.store = Store(self.folder, create=True, check=True)
-        self.monitor = Monitor(self.settings, self.store, self.now)
-        self.monitor.on_alert = self.alerts.append
-        self.engine, self.steering, self.upkeep = self.monitor.engine, Steering(self.monitor), Upkeep(self.monitor)
+        self.runtime = Runtime(self.settings, self.store, self.now)
+        self.runtime.watchers.append(lambda changes: self.alerts.extend(changes.published))
+        self.engine, self.answerer = self.runtime.engine, Answerer(self.runtime)
+        self.compact_after(20_000)
+
+    def compact_after(self, entries):
+        self.retention = Retention(self.store, self.runtime.committer, self.engine, entries=entries)
 
     def advance(self, seconds):
         self.now += seconds
@@ -29,20 +33,20 @@ class Rig:
     def wait(self, seconds):
         self.advance(seconds)
         self.engine.tick()
-        self.steering.tick()
-        self.monitor.commit()
+        self.answerer.answer()
+        self.runtime.commit()
 
     def send(self, *readings, asset="a", retained=False, backlog=False, historical=False):
         """One batch. A reading is a dict, with `time` if the device gives one."""
         for reading in readings:
             values = {name: value for name, value in reading.items() if name != "time"}
             samples = Samples(asset, reading.get("time"), tuple(values), tuple(values.values()), historical)
-            self.engine.intake.add(samples, self.now, retained)
+            self.engine.add(samples, self.now, retained)
         self.engine.flush(backlog)
-        self.monitor.commit()
+        self.runtime.commit()
 
     def live(self, readings, batch=10, train=True, asset="a"):
-        """Timed readings, arriving when they were taken, with upkeep and training in between."""
+        """Timed readings, arriving when they were taken, with retention and training in between."""
         for start in range(0, len(readings), batch):
             part = readings[start : start + batch]
             self.advance(max(part[-1]["time"] - self.now, 0.0))
@@ -54,24 +58,25 @@ class Rig:
 
     def train(self):
         outcomes = []
-        while job := self.engine.lifecycle.next_job():
-            outcomes.append(run_job(self.store, job))
-            self.monitor.finish(job, outcomes[-1])
-            self.monitor.commit()
+        while job := self.engine.next_job():
+            outcomes.append(self.runtime.train(job))
         return outcomes
 
     def tidy_up(self):
-        while self.upkeep.step():
+        while self.retention.step():
             pass
-        self.monitor.commit()
+        self.runtime.commit()
 
     def command(self, command):
-        answer = self.steering.execute(command)
-        self.monitor.commit()
+        answer = self.runtime.execute(command)
+        self.runtime.commit()
         return answer
 
     def asset(self, name="a"):
-        return self.monitor.fleet.assets[name]
+        return self.engine._fleet.assets[name]
+
+    def stream(self, name="a"):
+        return self.engine._fleet.stream(self.asset(name))
 
     def history(self, name="a"):
         return self.store.readings.recent(self.asset(name).record.id)

@@ -28,7 +28,7 @@ def check(rig):
     assert history.values.sum(axis=0).tolist() == pytest.approx(expected["sums"], rel=1e-12)
     assert [model.version for model in rig.store.models(asset.record.id)] == [1, 2]
     assert [alert.id for alert in asset.alerts.values()] == [expected["alert"]]
-    assert (asset.state, rig.monitor.fleet.track(asset)["readings"]) == ("alerting", 740)
+    assert (asset.state, rig.stream("pump")["readings"]) == ("alerting", 740)
     recording = Recording(start=START + 740, seed=5)
     rig.live(recording.take(20, clogged=True), asset="pump", train=False)
     assert not rig.alerts
@@ -39,7 +39,7 @@ def check(rig):
 def test_a_store_of_format_1_opens_and_goes_on(tmp_path):
     shutil.copy(FIXTURES / "rbmwatch.db", tmp_path)
     rig = Rig(tmp_path)
-    assert [json.loads(delivery.payload)["status"] for delivery in rig.monitor.outbox.routes["mqtt"]] == ["firing"]
+    assert [json.loads(delivery.payload)["status"] for delivery in rig.runtime.outbox.routes["mqtt"]] == ["firing"]
     check(rig)
     assert [outcome.status for outcome in rig.train()] == ["accepted"]
 

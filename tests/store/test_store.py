@@ -17,10 +17,10 @@ def pour(rig, rows, step=1.0, start=START, asset="a", width=8):
     times, noise = start + step * np.arange(rows), np.random.default_rng(0)
     for part in np.array_split(times, rows // 500):
         values = noise.normal(size=(len(part), width))
-        rig.engine.process(
-            rig.engine.intake.table(asset, tuple("abcdefgh"[:width]), part, values, sparse=False, live=True)
+        rig.engine._process(
+            rig.engine._intake.table(asset, tuple("abcdefgh"[:width]), part, values, sparse=False, live=True)
         )
-        rig.monitor.commit()
+        rig.runtime.commit()
         rig.tidy_up()
     return times
 
@@ -74,7 +74,7 @@ def test_a_forgotten_asset_does_not_come_back_under_its_name(make_rig):
     pour(rig, 1000)
     rig.command(Forget("a"))
     rig.restart()
-    assert not rig.monitor.fleet.assets
+    assert not rig.engine.overview.names()
     rig.send({"x": 1, "y": 2})
     assert rig.rows() == [(0, 1, 2)]
 
@@ -85,7 +85,7 @@ def test_at_the_limit_silent_assets_without_a_model_make_room(make_rig):
     rig.wait(2 * HOUR)
     rig.send({"x": 1, "y": 2})
     rig.tidy_up()
-    assert list(rig.monitor.fleet.assets) == ["a"]
+    assert list(rig.engine.overview.names()) == ["a"]
 
 
 def test_the_folder_is_private_and_has_one_owner(make_rig):
@@ -155,8 +155,8 @@ def test_a_long_stop_does_not_age_out_what_is_normal(make_rig):
     rig = make_rig(state={"retention": "10d", "max_disk": 10**6}, assets={"a": {"off_when": "b > 100"}})
     times = pour(rig, 1000, step=300, width=2)
     off = times[-1] + 300 * np.arange(1, 20_000)
-    rig.engine.process(
-        rig.engine.intake.table("a", ("a", "b"), off, np.full((len(off), 2), 200.0), sparse=False, live=True)
+    rig.engine._process(
+        rig.engine._intake.table("a", ("a", "b"), off, np.full((len(off), 2), 200.0), sparse=False, live=True)
     )
     rig.wait(HOUR)
     rig.tidy_up()

@@ -1,4 +1,4 @@
-"""The real server, source and store around a monitor that the test feeds by hand, and a browser to look with."""
+"""The real server, source and store around an engine that the test feeds by hand, and a browser to look with."""
 
 import json
 import subprocess
@@ -50,7 +50,7 @@ class Site:
         rig.advance(int(time.time()) - 2000 - rig.now)
         listener = SimpleNamespace(tally=self.tally)
         self.source = LiveView(
-            SimpleNamespace(monitor=rig.monitor, working=self.working, listener=listener, status=lambda: self.status)
+            SimpleNamespace(runtime=rig.runtime, working=self.working, listener=listener, status=lambda: self.status)
         )
 
     @contextmanager

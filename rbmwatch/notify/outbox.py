@@ -7,15 +7,17 @@ from msgspec import json
 from rbmwatch.config.settings import Settings
 from rbmwatch.events import Alert
 from rbmwatch.records import Delivery
+from rbmwatch.store.commits import Committer
 
 MOST_WAITING = 100_000
 
 
 class Outbox:
-    def __init__(self, stored: list[Delivery]) -> None:
+    """Owns each route's queue. What joins or leaves one is stored with the next commit."""
+
+    def __init__(self, stored: list[Delivery], committer: Committer) -> None:
+        self._committer = committer
         self.routes: dict[str, deque[Delivery]] = {"mqtt": deque(), "webhook": deque()}
-        self.added: dict[int, Delivery] = {}  # both wait to be stored
-        self.done: list[int] = []
         self.dropped = 0
         self._last = stored[-1].id if stored else 0
         for delivery in stored:
@@ -29,12 +31,12 @@ class Outbox:
                 self.finish(self.routes[route][0])
                 self.dropped += 1
             self._last += 1
-            self.added[self._last] = Delivery(self._last, route, alert.asset, json.encode(alert.payload()))
-            self.routes[route].append(self.added[self._last])
+            delivery = Delivery(self._last, route, alert.asset, json.encode(alert.payload()))
+            self.routes[route].append(delivery)
+            self._committer.enqueue(delivery)
 
     def finish(self, delivery: Delivery) -> None:
         waiting = self.routes[delivery.route]
         if waiting and delivery.id >= waiting[0].id:
             waiting.remove(delivery)
-            if not self.added.pop(delivery.id, None):
-                self.done.append(delivery.id)
+            self._committer.dequeue(delivery)

@@ -31,13 +31,7 @@ def expectations(
                 comparable = as_rate == [name in model.rates for name in sensors]
             cut = np.searchsorted(page.times, waiting[0][0], "right") if waiting else len(page.times)
             part, page = page.take(slice(cut)), page.take(slice(cut, None))
-            observed, expected = _score(bank, part) if model else np.full((2, *part.values.shape), np.nan)
+            scores = bank.score_table(part.times, part.values, part.flags)
+            observed, expected = scores.observed, scores.expected
             observed[:, ~comparable] = expected[:, ~comparable] = np.nan
             yield part._replace(values=np.where(as_rate, observed, part.values)), expected
-
-
-def _score(bank: Bank, history: History) -> tuple[Floats, Floats]:
-    rows, width = history.values.shape
-    slots, starts = np.zeros(rows, np.int32), np.arange(rows + 1) * width
-    scores = bank.score(slots, np.array(history.times), starts, history.values.flatten(), history.flags)
-    return scores.observed.reshape(rows, width), scores.expected.reshape(rows, width)

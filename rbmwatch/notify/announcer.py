@@ -9,12 +9,15 @@ from itertools import takewhile
 
 from msgspec import json
 
-from rbmwatch.daemon import home_assistant
-from rbmwatch.events import Publish
-from rbmwatch.monitor.monitor import Monitor
+from rbmwatch.changes import Changes
+from rbmwatch.engine import Engine
+from rbmwatch.events import Publish, State
 from rbmwatch.mqtt import Link
 from rbmwatch.mqtt.names import asset_topic
+from rbmwatch.notify import home_assistant
+from rbmwatch.notify.outbox import Outbox
 from rbmwatch.records import Delivery
+from rbmwatch.store.commits import Committer
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +29,13 @@ _DISCOVERY_TIME = 2.0  # for Home Assistant to subscribe to the topics of the en
 class Announcer:
     """Owns what has been said on the present connection, and what is yet to be."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor, self._outbox = monitor, monitor.outbox
+    def __init__(self, engine: Engine, outbox: Outbox, committer: Committer, departed: set[str]) -> None:
+        self._engine = engine
+        self._outbox = outbox
+        self._committer = committer
+        self._states: dict[str, State | None] = {}  # those that wait to be sent; None is a forgotten asset
+        self._departed = departed  # forgotten assets whose retained messages may still stand at the broker
+        self._unannounced: set[str] = set()  # new assets of which the broker retains nothing yet
         self._connection: tuple[Link, int] | None = None
         self._due: deque[Delivery] = deque()
         self._seen = 0  # the last delivery that was made due
@@ -39,11 +47,23 @@ class Announcer:
         self._scores_at = 0.0
         self._denied = False
 
+    def take(self, changes: Changes) -> None:
+        for record in changes.forgotten:
+            if record.name in self._unannounced:  # or names would pile up while assets pass faster than they are sent
+                self._unannounced.remove(record.name)
+                self._states.pop(record.name, None)
+                self._committer.mark_departed(record.name, False)
+            else:
+                self._states[record.name] = None
+                self._departed.add(record.name)
+        self._unannounced.update(name for name in changes.created if name not in self._departed)
+        self._states.update(changes.states)
+
     def restart(self) -> None:
         """Say everything again, as the broker or its subscribers may have lost it."""
         self._alerts_at = self._scores_at = 0.0
         self._introduced.clear()
-        self._monitor.states.update(dict.fromkeys(self._monitor.departed))
+        self._states.update(dict.fromkeys(self._departed))
         self._repeat_states()
 
     def pump(self, link: Link) -> None:
@@ -57,7 +77,7 @@ class Announcer:
         if link.overheard:
             self._welcome_home_assistant(link)
         self._send_alerts(link)
-        states = self._monitor.states
+        states = self._states
         while link.room > 0 and (states or self._scores):
             if states:
                 self._send_state(link, next(iter(states)))
@@ -68,7 +88,7 @@ class Announcer:
 
     def _plan(self, link: Link) -> None:
         """With nothing in flight, nothing is sent twice by starting it again."""
-        now, fleet = time.monotonic(), self._monitor.fleet
+        now, settings = time.monotonic(), self._engine.settings
         if now >= self._alerts_at:
             self._rewind()
         if now >= self._states_at:
@@ -77,24 +97,23 @@ class Announcer:
             self._repeat_states(self._refused)
             self._refused.clear()
             link.publish_status()
-        if fleet.settings.alerts.home_assistant and now >= self._scores_at:
+        if settings.alerts.home_assistant and now >= self._scores_at:
             self._scores_at = now + _SCORE_PERIOD
             if not link.retains:  # Home Assistant hears only what is said after it has subscribed
                 link.publish_status()
                 self._repeat_states()
-            self._scores.extend(home_assistant.scores(fleet))
+            self._scores.extend(home_assistant.scores(self._engine.overview.scores(), settings.mqtt.prefix))
 
     def _welcome_home_assistant(self, link: Link) -> None:
         """Some brokers give it no retained discovery messages when it starts, so they are sent again."""
-        birth = link.overheard.pop(home_assistant.birth_topic(self._monitor.fleet.settings), None)
+        birth = link.overheard.pop(home_assistant.birth_topic(self._engine.settings), None)
         if birth and birth.payload == b"online" and not birth.retain:
             self.restart()
             self._scores_at = time.monotonic() + _DISCOVERY_TIME
 
     def _repeat_states(self, only: set[str] | None = None) -> None:
-        for name, asset in self._monitor.fleet.assets.items():
-            if asset.state and (only is None or name in only):
-                self._monitor.states[name] = asset.state
+        states = self._engine.overview.states()
+        self._states.update({name: state for name, state in states.items() if only is None or name in only})
 
     def _rewind(self) -> None:
         self._seen, self._alerts_at = 0, math.inf
@@ -126,8 +145,8 @@ class Announcer:
         self._alerts_at = min(self._alerts_at, time.monotonic() + _ALERT_RETRY)
 
     def _send_state(self, link: Link, asset: str) -> None:
-        state, settings = self._monitor.states.pop(asset), self._monitor.fleet.settings
-        self._monitor.unannounced.discard(asset)
+        state, settings = self._states.pop(asset), self._engine.settings
+        self._unannounced.discard(asset)
         topic = self._topic(link, "state", asset)
         if settings.alerts.home_assistant and (state is None or asset not in self._introduced):
             for message in home_assistant.discovery(asset, topic, settings, remove=state is None):
@@ -136,17 +155,18 @@ class Announcer:
         if state is None:
             self._introduced.discard(asset)
         message = Publish(topic, (state or "").encode(), retain=True)
-        link.publish(message, partial(self._stated, asset, asset in self._monitor.departed), kind="states")
+        link.publish(message, partial(self._stated, asset, asset in self._departed), kind="states")
 
     def _stated(self, asset: str, departed: bool, taken: bool) -> None:
         if departed:
-            self._monitor.cleared(asset)
+            self._departed.discard(asset)
+            self._committer.mark_departed(asset, False)
         if not taken:
             self._refused.add(asset)
             self._states_at = min(self._states_at, time.monotonic() + _STATE_RETRY)
 
     def _topic(self, link: Link, branch: str, asset: str) -> str:
-        return asset_topic(f"{self._monitor.fleet.settings.mqtt.prefix}/{branch}", asset, link.refusals.avoided)
+        return asset_topic(f"{self._engine.settings.mqtt.prefix}/{branch}", asset, link.refusals.avoided)
 
 
 def _shortened(payload: bytes) -> bytes:

@@ -19,7 +19,7 @@ from rbmwatch.text import printable
 if TYPE_CHECKING:
     from requests import PreparedRequest
 
-    from rbmwatch.monitor.outbox import Outbox
+    from rbmwatch.notify.outbox import Outbox
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """Home Assistant's MQTT discovery: each asset is a device with a problem sensor, a state and a score."""
 
 import hashlib
-import math
 import re
 import unicodedata
 from typing import get_args
@@ -9,8 +8,8 @@ from typing import get_args
 from msgspec import json
 
 from rbmwatch.config.settings import Settings
+from rbmwatch.engine import Engine
 from rbmwatch.events import Publish, State
-from rbmwatch.stream.fleet import Fleet
 
 # Where Home Assistant's statestream repeats an entity. A number is added to an entity id that is taken.
 _ECHO = re.compile(r"(?:^|/)(?:binary_sensor/(\w+)_problem|sensor/(\w+)_(?:state|score))(?:_\d+)?/[^/]+$")
@@ -66,21 +65,16 @@ def discovery(asset: str, state: str, settings: Settings, *, remove: bool) -> li
     return messages
 
 
-def scores(fleet: Fleet) -> list[Publish]:
+def scores(latest: dict[str, float], prefix: str) -> list[Publish]:
     """Not retained: an old score would pass for a fresh one."""
-    latest, prefix = fleet.tracks["score"].tolist(), fleet.settings.mqtt.prefix
-    return [
-        Publish(_score_topic(name, prefix), b"%.3f" % latest[asset.slot])
-        for name, asset in fleet.assets.items()
-        if asset.state in ("normal", "alerting") and math.isfinite(latest[asset.slot])
-    ]
+    return [Publish(_score_topic(name, prefix), b"%.3f" % score) for name, score in latest.items()]
 
 
 class Echoes:
     """Knows rbmwatch's own entities when statestream publishes them. Each would become an asset, with three more."""
 
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._slugs: dict[str, str] = {}  # of assets' names
         self._known: set[str] = set()
         self._last_id = -1
@@ -90,12 +84,12 @@ class Echoes:
             return False
         name = found[1] or found[2]
         # An entity keeps the id that it first got, and those announced by version 0.1.0 are named after the asset.
-        return name.startswith("rbmwatch_") or (self._fleet.settings.alerts.home_assistant and name in self._assets())
+        return name.startswith("rbmwatch_") or (self._engine.settings.alerts.home_assistant and name in self._assets())
 
     def _assets(self) -> set[str]:
-        if self._last_id != self._fleet.last_id:
-            self._last_id = self._fleet.last_id
-            self._slugs = {name: self._slugs.get(name) or _slug(name) for name in self._fleet.assets}
+        if self._last_id != self._engine.overview.ever:
+            self._last_id = self._engine.overview.ever
+            self._slugs = {name: self._slugs.get(name) or _slug(name) for name in self._engine.overview.names()}
             self._known = set(self._slugs.values())
         return self._known
 

@@ -1,1 +1,0 @@
-"""The engine joined to its store. The daemon, the backtest and the command line all drive this."""

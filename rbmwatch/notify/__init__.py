@@ -1,0 +1,1 @@
+"""Delivering alerts and states to where people and programs read them."""
