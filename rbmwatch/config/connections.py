@@ -1,6 +1,7 @@
 """The sections that say how to reach others, and how to be reached."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -130,6 +131,14 @@ class MqttSettings(BrokerSettings):
 
 class HttpSettings(Login):
     listen: str = "127.0.0.1:18726"
+    public_url: str | None = None
+
+    @field_validator("public_url")
+    @classmethod
+    def _page_address(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", url):
+            raise ValueError("must be the status page's address, with no login or query: https://watch.example.com/")
+        return url and url.rstrip("/") + "/"
 
     @field_validator("listen")
     @classmethod

@@ -66,6 +66,8 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
         ('[mqtt]\ntopics = ["a/#/b"]', "mqtt.topics"),
         ('[mqtt]\npassword_file = "/no/such/file"', "mqtt.password_file"),
         ('[http]\nlisten = "8080"', "http.listen"),
+        ('[http]\npublic_url = "watch.example.com"', "http.public_url"),
+        ('[http]\npublic_url = "https://me:hunter2@watch.example.com"', "http.public_url"),
         ('[http]\npassword = "hunter2"', "no username"),
         ('[training]\nschedule = "61 * * * *"', "training.schedule"),
         ('[training]\nschedule = "0 0 31 2 *"', "training.schedule"),
