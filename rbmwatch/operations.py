@@ -166,7 +166,8 @@ class Operations:
         if sensor is None:
             self._recount(asset, since)
             self._lifecycle.retire_model(asset)
-        elif record.model_version:
+        elif model := load_model(self._store, record.id, record.model_version):
+            self._lifecycle.load(asset, model)
             self._lifecycle.want(asset, Reason.RELEARN)
         what = asset.name if sensor is None else f"{asset.name}: {sensor}"
         return f"{what} is learned afresh from {rfc3339(int(since))} on; `rbmwatch rollback` takes that back"

@@ -114,7 +114,7 @@ def retrain(
     ask(settings, Retrain(asset))
     deadline = time.monotonic() + 2 * settings.training.timeout
     with opened(settings) as store, progress("Training"):
-        while (record := store.asset(asset)).wanted and not record.last_training:
+        while (record := store.asset(asset)).wanted and not record.failures:
             if time.monotonic() > deadline:
                 raise UserError(f"{asset} still waits for its training; `rbmwatch status` will show the result")
             time.sleep(0.1)

@@ -13,6 +13,7 @@ from rbmwatch.clock import DAY
 from rbmwatch.detect import Bank, Model
 from rbmwatch.learn.findings import tell_drift, tell_habit, tell_learned
 from rbmwatch.learn.jobs import Job, Outcome
+from rbmwatch.learn.periods import replaced_sensors
 from rbmwatch.learn.schedule import Planner
 from rbmwatch.records import ModelRecord, Reason
 from rbmwatch.stream.fleet import Asset, Fleet
@@ -42,7 +43,7 @@ class Lifecycle:
     def want(self, asset: Asset, reason: Reason) -> None:
         """Train as soon as may be."""
         before = asset.record.wanted
-        self._overrule(asset, wanted=before if before and before.afresh else reason, failures=0, last_training="")
+        self._overrule(asset, wanted=before if before and before.afresh else reason, failures=0)
 
     def measure_drift_from(self, asset: Asset, version: int | None) -> None:
         self._overrule(asset, reference_version=version)
@@ -125,7 +126,8 @@ class Lifecycle:
 
     def load(self, asset: Asset, model: Model, state: bytes | None = None) -> None:
         """Score with this model from the next reading on. Its charts go on from `state`, or else as they stand."""
-        columns = [asset.columns[name] for name in model.sensors]
+        replaced = replaced_sensors(asset.record)
+        columns = [-1 if name in replaced else asset.columns[name] for name in model.sensors]
         sensitivity = self._fleet.settings.sensitivity(asset.name)
         state = state or self._bank.state(asset.slot)
         self._bank.load(asset.slot, model, columns, sensitivity=sensitivity, state=state)

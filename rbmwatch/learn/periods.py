@@ -141,6 +141,12 @@ def fresh_starts(marks: Sequence[Marked]) -> dict[str | None, float]:
     return {mark.sensor: mark.start for mark in marks if mark.label == "relearn"}
 
 
+def replaced_sensors(record: AssetRecord) -> set[str | None]:
+    """Those whose fresh start the model at work does not know of."""
+    version = record.model_version or 0
+    return {mark.sensor for mark in record.marks if mark.label == "relearn" and version <= mark.version}
+
+
 def of_habits(habits: Sequence[Habit], first: float, last: float) -> Iterator[Period]:
     """A habit is normal at its own time only, so the model must not learn it."""
     for habit in habits:

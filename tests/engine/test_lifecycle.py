@@ -1,7 +1,6 @@
 """Weeks in the life of a simulated chiller."""
 
 import math
-import random
 
 import numpy as np
 import pytest
@@ -15,49 +14,9 @@ from rbmwatch.learn.material import run_job
 from rbmwatch.records import AssetRecord
 from rbmwatch.rows import History
 from rbmwatch.store.readings import pack
+from tests.engine.chiller import SMALL, STEP, Chiller, closed, standing
 from tests.harness.daemon import START, Recording
 from tests.model.plants import cold_room
-
-STEP = 5 * MINUTE
-SMALL = 1.2  # of power: past its threshold, but not by several times
-
-
-class Chiller:
-    """Its load follows the day, its condenser the weather, and its power both."""
-
-    def __init__(self, rig):
-        self.rig, self.time, self.noise = rig, START, random.Random(0).gauss
-
-    def readings(self, duration, season=lambda day: 0.0, **offsets):
-        """An offset is a number, or a function of the day."""
-        result = []
-        for _ in range(round(duration / STEP)):
-            day, noise = (self.time - START) / DAY, self.noise
-            outside = 15 + season(day) + 5 * math.sin(2 * math.pi * day) + noise(0, 0.5)
-            load = 50 + 20 * math.sin(2 * math.pi * (day - 0.2)) + noise(0, 4)
-            reading = {
-                "outside": outside,
-                "load": load,
-                "condenser": outside + 0.1 * load + noise(0, 0.2),
-                "power": 0.4 * load + 0.2 * outside + noise(0, 0.3),
-                "flow": 0.1 * load + noise(0, 0.05),
-            }
-            for name, offset in offsets.items():
-                reading[name] += offset(day) if callable(offset) else offset
-            result.append({"time": self.time, **reading})
-            self.time += STEP
-        return result
-
-    def run(self, duration, train=True, **changes):
-        self.rig.live(self.readings(duration, **changes), batch=12, train=train)
-
-
-@pytest.fixture
-def chiller(make_rig):
-    chiller = Chiller(make_rig())
-    chiller.run(10 * DAY)
-    assert not chiller.rig.alerts
-    return chiller
 
 
 def test_a_young_asset_retrains_often_and_learns_what_it_first_reports_as_info(make_rig):
@@ -69,14 +28,6 @@ def test_a_young_asset_retrains_often_and_learns_what_it_first_reports_as_info(m
     assert (rig.asset().state, rig.alerts[0].kind, closed(rig)[0].resolution) == ("normal", "anomaly", "learned")
     rig.live(recording.take(5000), batch=100)
     assert rig.asset().record.covered >= DAY
-
-
-def closed(rig):
-    return [alert for alert in rig.alerts if alert.end is not None]
-
-
-def standing(rig):
-    return [(alert.kind, alert.severity, alert.sensor) for alert in rig.asset().alerts.values()]
 
 
 def test_a_gross_fault_outlasts_training_hides_nothing_and_warns_again(chiller):
