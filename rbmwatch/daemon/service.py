@@ -52,7 +52,11 @@ def started(load: Callable[[], Settings]) -> Iterator[tuple["Daemon", str]]:
         try:
             daemon, view.live = _build(settings, store, load, supervisor)
             gc.freeze()  # a full collection over Numba's objects would stall the loop
-            log.info("watching %s; state in %s; status page at %s", ", ".join(settings.mqtt.topics), folder, url)
+            daemon.runtime.committer.put("page", settings.http.public_url or url)  # for `rbmwatch link`
+            topics = ", ".join(settings.mqtt.topics)
+            log.info(
+                "watching %s; state in %s; status page at %s; `rbmwatch link` gives its buttons", topics, folder, url
+            )
             supervisor.tell("READY=1")
             yield daemon, url
         except sqlite3.DatabaseError as error:

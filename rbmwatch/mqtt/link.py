@@ -4,10 +4,11 @@ import logging
 import select
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
 from paho.mqtt.client import Client, ConnectFlags, DisconnectFlags, MQTTMessage
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -61,6 +62,7 @@ class Link:
         self.refusals, self.takeovers = self._publisher.refusals, Takeovers()
         self.settings, self.session = self._dialler.settings, session
         self.terms = Terms()
+        self.on_extra: Callable[[Message], None] = lambda _: None  # for each message on one of the extra topics
         self.overheard: dict[str, Message] = {}  # the latest on each of the extra topics, for whoever takes it
         self.connected = self.tried = self.resumed = self.subscribed = self.version5 = False
         self.behind = False  # the last batch was full, so more is waiting
@@ -264,6 +266,7 @@ class Link:
             message.topic = ""
         elif topic in subscriptions.extras:
             self.overheard[topic] = message
+            self.on_extra(replace(message))  # a copy, since this one may lose its topic
             if not any(overlap(topic, wanted) for wanted in subscriptions.filters):
                 message.topic = ""
         elif subscriptions.identified:

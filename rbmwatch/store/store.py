@@ -1,5 +1,6 @@
 """Everything in the state folder but the readings: assets, models, alerts, the outbox and operators' commands."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -112,11 +113,15 @@ class Store:
             (asset.id, record.version - keep, asset.model_version, asset.reference_version),
         )
 
-    def alerts(self, asset: int | None = None, limit: int = -1) -> list[Alert]:
-        """Open ones first, then the newest."""
-        where, arguments = ("", ()) if asset is None else ("WHERE asset = ?", (asset,))
-        query = f"SELECT record FROM alerts {where} ORDER BY end IS NULL DESC, start DESC LIMIT ?"
-        return [json.decode(record, type=Alert) for (record,) in self._execute(query, (*arguments, limit))]
+    def alerts(self, asset: int | None = None, limit: int = -1, since: float = -math.inf) -> list[Alert]:
+        """Those that had not ended before `since`: open ones first, then the newest."""
+        of_asset = "" if asset is None else "AND asset = ?1"
+        rows = self._execute(
+            f"SELECT record FROM alerts WHERE (end IS NULL OR end >= ?2) {of_asset} "
+            "ORDER BY end IS NULL DESC, start DESC LIMIT ?3",
+            (asset, since, limit),
+        )
+        return [json.decode(record, type=Alert) for (record,) in rows]
 
     def alert(self, key: str) -> Alert | None:
         record = self._value("SELECT record FROM alerts WHERE id = ?", key)
