@@ -1,12 +1,11 @@
 """What Sparkplug nodes and devices declared when they were born."""
 
-from collections.abc import Iterator
-
 import msgspec
 
 from rbmwatch.decode.caches import Memory
 from rbmwatch.decode.columns import Columns
 
+PREFIX = "birth/"  # before their keys, among all that the decoder remembers
 _FORMAT = 1
 _MOST_METRICS = 1_200_000  # enough for 100,000 devices of 8
 
@@ -63,9 +62,11 @@ class Births:
         for key in self._members.pop(node, ()):
             self.memory.drop(key)
 
-    def changes(self) -> Iterator[tuple[str, bytes]]:
-        for key, birth in self.memory.changes():
-            yield key, msgspec.json.encode(_StoredBirth(_FORMAT, birth.sequence, birth.metrics)) if birth else b""
+    def changes(self) -> dict[str, bytes]:
+        return {
+            PREFIX + key: msgspec.json.encode(_StoredBirth(_FORMAT, birth.sequence, birth.metrics)) if birth else b""
+            for key, birth in self.memory.changes().items()
+        }
 
     def restore(self, key: str, entry: bytes) -> None:
         """An entry that cannot be read is left out: its device then waits for a birth, like any new one."""
@@ -74,4 +75,4 @@ class Births:
         except ValueError:
             return
         if stored.format == _FORMAT:
-            self.put(key, Birth(stored.metrics, stored.sequence), stored=True)
+            self.put(key.removeprefix(PREFIX), Birth(stored.metrics, stored.sequence), stored=True)

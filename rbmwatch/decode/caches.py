@@ -1,7 +1,7 @@
 """Maps that stay bounded however many topics come and go."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 V = TypeVar("V")
@@ -39,8 +39,7 @@ class Memory(Generic[V]):
     def __init__(self, capacity: int, weigh: Callable[[str, V], int]) -> None:
         self._entries: OrderedDict[str, V] = OrderedDict()
         self._room, self._weigh = capacity, weigh
-        self._stored: set[str] = set()
-        self.changed: set[str] = set()
+        self._changes: dict[str, V | None] = {}
 
     def get(self, key: str) -> V | None:
         found = self._entries.get(key)
@@ -53,7 +52,8 @@ class Memory(Generic[V]):
         self.drop(key)
         self._entries[key] = value
         self._room -= self._weigh(key, value)
-        (self._stored if stored else self.changed).add(key)
+        if not stored:
+            self._changes[key] = value
         evicted = []
         while self._room < 0:
             evicted.append(next(iter(self._entries)))
@@ -63,17 +63,9 @@ class Memory(Generic[V]):
     def drop(self, key: str) -> None:
         if key in self._entries:
             self._room += self._weigh(key, self._entries.pop(key))
-            if key in self._stored:
-                self.changed.add(key)
-            else:
-                self.changed.discard(key)
+            self._changes[key] = None
 
-    def changes(self) -> Iterator[tuple[str, V | None]]:
-        while self.changed:
-            key = self.changed.pop()
-            value = self._entries.get(key)
-            if value is None:
-                self._stored.discard(key)
-            else:
-                self._stored.add(key)
-            yield key, value
+    def changes(self) -> dict[str, V | None]:
+        """Since the last call."""
+        changes, self._changes = self._changes, {}
+        return changes

@@ -1,11 +1,12 @@
 """Gathers what a format finds in one message into samples, under safe names and within the limits."""
 
+from collections import defaultdict
 from math import inf, isnan, nan
 
 from rbmwatch.decode.places import Place
 from rbmwatch.decode.precedents import Precedents
 from rbmwatch.decode.rules import Field, Rules
-from rbmwatch.decode.scalars import Unreadable, parts, too_long
+from rbmwatch.decode.scalars import Unreadable, checked, parts, too_long
 from rbmwatch.events import Decoded, Ignored, Liveness, Samples
 from rbmwatch.limits import NAME_LENGTH, SENSORS_PER_ASSET
 from rbmwatch.text import printable
@@ -15,6 +16,7 @@ _WHY = {
     "diagnostic": "it is about the device or its link, not about what the device measures",
     "time": "it is a time",
     "text": "it is not a number or an on/off value",
+    "lapse": "it was a number and is now text, so it counts as missing; check the sensor",
     "code": "it looks like hexadecimal, bits or a list; if it is a decimal number, name it under keep in a family",
     "unit": "its unit has changed; publish it in one unit, or name it under keep in a family",
     "ambiguous": "its comma may mark decimals or thousands; publish it with a decimal point",
@@ -35,13 +37,11 @@ class Collector:
         self.skipped: dict[str, str] = {}
         self._known = known  # the sensors of the topic's last message
         self._rows: dict[tuple[str, float | None, bool], list[dict[str, float]]] = {}
-        self._sensors: dict[str, set[str]] = {}
+        self._sensors: dict[str, set[str]] = defaultdict(set)
         self._long_name = ""
 
     def asset(self, asset: str) -> str:
-        asset = printable(asset[: NAME_LENGTH + 1])
-        if len(asset) > NAME_LENGTH:
-            raise Unreadable("name_too_long", too_long(asset))
+        asset = checked(asset)
         return self.place.group or asset
 
     def sensor(self, asset: str, name: str) -> str:
@@ -87,7 +87,8 @@ class Collector:
             self.irregular |= known if why else not plain
             value = None if why else field.read(read)
             if known and why in ("text", "ambiguous"):
-                value = nan  # an error word where a number used to be
+                value = nan
+                self.notes.append(Ignored("text", _WHY["lapse" if why == "text" else why], printable(name)))
         if value is None:
             self.skip(name, why or "diagnostic")
             return None
@@ -96,7 +97,6 @@ class Collector:
         if rows is None:
             self.asset(asset)
             rows = self._rows[asset, time, historical] = [{}]
-            self._sensors.setdefault(asset, set())
         elif sensor in rows[-1]:
             rows.append({})
         rows[-1][sensor] = value

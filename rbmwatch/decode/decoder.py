@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 
 from rbmwatch.config.decoding import DecodeSettings, Family
-from rbmwatch.decode import influx
+from rbmwatch.decode import births, envelopes, influx
 from rbmwatch.decode.caches import Cache
 from rbmwatch.decode.collector import Collector
 from rbmwatch.decode.documents import Document
 from rbmwatch.decode.families import FAMILIES
+from rbmwatch.decode.fields import Fields
 from rbmwatch.decode.places import Place, Places
 from rbmwatch.decode.plans import Plan, Planner, Trace
 from rbmwatch.decode.precedents import Precedents
@@ -28,7 +29,6 @@ from rbmwatch.values import NO_VALUE, PLAIN_SWITCHES
 
 _TOPICS = 110_000
 _TOPIC_LENGTH, _TOPIC_LEVELS = 4 * NAME_LENGTH, 64
-_BIRTH = "birth/"  # before the keys of births, among those of precedents
 _KINDS = {
     "command": "a command to a device, not a reading",
     "log": "a log line",
@@ -138,13 +138,12 @@ class Decoder:
 
     def memory(self) -> dict[str, bytes]:
         """The entries that changed since the last call and must survive a restart. An empty one is to be deleted."""
-        entries = {_BIRTH + key: entry for key, entry in self._sparkplug.births.changes()}
-        return entries | self._precedents.changes()
+        return self._sparkplug.births.changes() | self._precedents.changes()
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         for key, entry in entries.items():
-            if key.startswith(_BIRTH):
-                self._sparkplug.births.restore(key.removeprefix(_BIRTH), entry)
+            if key.startswith(births.PREFIX):
+                self._sparkplug.births.restore(key, entry)
             elif entry:
                 self._precedents.restore(key, entry)
 
@@ -192,29 +191,30 @@ class Decoder:
         elif rules.family.kind == "liveness":
             return (Ignored("event", f"{rules.family.name}: says neither online nor offline"),)
         elif isinstance(body, (dict, list)):
-            self._read_document(route, topic, body, out, trace, now)
+            self._read_document(route, topic, body, Fields(out, trace), now)
         elif not (isinstance(body, str) and "=" in body and influx.read(body, out)):
             self._read_bare(route, payload, body, out)
         if out.irregular or topic in self._watches.open:
             route.layout, route.bare, trace.repeatable = None, (), False
         samples = out.samples()
         remarks = out.remarks(samples)
-        if len(samples) == 1:
-            if route.known != samples[0].names:
-                route.known = samples[0].names
-            plannable = trace.repeatable and isinstance(body, dict) and not remarks
-            if plannable and (layout := self._planner.plan(body, trace, samples[0])):
-                answers = [answer for _, _, answer in trace.questions]
-                if layout is route.layout:
-                    layout.share(topic, samples[0].asset, answers)
-                else:
-                    route.asset, route.layout, route.answers = samples[0].asset, layout, answers or None
-                    route.known, route.bare = layout.names, ()
+        if len(samples) == 1 and route.known != samples[0].names:
+            route.known = samples[0].names
+        if len(samples) == 1 and trace.repeatable and isinstance(body, dict) and not remarks:
+            self._plan(route, topic, body, trace, samples[0])
         has_fields = samples or isinstance(body, (dict, list))
         if has_fields and out.skipped and (told := hash(tuple(out.skipped))) not in route.told:
             route.told = (*route.told[-15:], told)
             return [*samples, *remarks, *out.skipped_fields()]
         return [*samples, *remarks]
+
+    def _plan(self, route: _Route, topic: str, body: dict[str, Any], trace: Trace, samples: Samples) -> None:
+        layout, answers = self._planner.plan(body, trace, samples), [answer for _, _, answer in trace.questions]
+        if layout and layout is route.layout:
+            layout.share(topic, samples.asset, answers)
+        elif layout:
+            route.asset, route.layout, route.answers = samples.asset, layout, answers or None
+            route.known, route.bare = layout.names, ()
 
     def _read_bare(self, route: _Route, payload: bytes, body: object, out: Collector) -> None:
         time = None
@@ -228,17 +228,16 @@ class Decoder:
             route.asset, route.bare, route.layout = samples.asset, samples.names, None
             route.dead = NO_VALUE.union(field.dead) if field.dead else NO_VALUE
 
-    def _read_document(self, route: _Route, topic: str, body: Any, out: Collector, trace: Trace, now: float) -> None:
+    def _read_document(self, route: _Route, topic: str, body: Any, fields: Fields, now: float) -> None:
         """Only where no family describes the messages are they watched for devices that take turns."""
-        plain = out.rules is self._families[-1]
-        turn = self._precedents.first("turns", topic) if plain else ""
-        lookout = route.lookout = (route.lookout or Lookout()) if plain and not turn else None
-        document = Document(out, now, trace, turn, lookout)
-        document.read(body)
-        if lookout and not lookout.on:
-            self._watches.end(topic)
-        elif lookout and any(self._watches.add(topic, lookout, seen, out, now) for seen in document.sightings):
-            trace.repeatable = False  # It asked for labels that no longer matter.
-            for waiting in filter(None, map(self._routes.get, self._watches.next_up())):
-                if waiting.lookout:
+        if route.lookout is None and fields.out.rules is self._families[-1]:
+            settled = self._precedents.first("turns", topic)
+            route.lookout = Lookout(settled, on=not settled)
+        lookout = route.lookout if fields.out.rules is self._families[-1] else None
+        document = Document(fields, lookout)
+        envelopes.read(body, fields, document, now)
+        if lookout and any(self._watches.add(topic, lookout, seen, fields.out, now) for seen in document.sightings):
+            fields.trace.repeatable = False  # It asked for labels that no longer matter.
+            for _ in range(min(2, len(self._watches.waiting))):  # Two, since one may have gone silent.
+                if (waiting := self._routes.get(self._watches.waiting.popleft())) and waiting.lookout:
                     waiting.lookout.on, waiting.layout = True, None

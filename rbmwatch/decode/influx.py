@@ -1,10 +1,12 @@
-"""InfluxDB line protocol."""
+"""InfluxDB line protocol, and the same points in Telegraf's JSON."""
 
 import re
 
 from rbmwatch.decode.collector import Collector
+from rbmwatch.decode.fields import At, Fields
 from rbmwatch.decode.places import Place, within
-from rbmwatch.decode.scalars import moment
+from rbmwatch.decode.scalars import label, moment
+from rbmwatch.decode.vocabulary import Object, roles_in
 from rbmwatch.events import Ignored
 
 _WORD = r"(?:[^\\ ,=]++|\\.)++"
@@ -23,7 +25,7 @@ def _plain(word: str) -> str:
     return _ESCAPE.sub(r"\1", word) if "\\" in word else word
 
 
-def series(place: Place, measurement: str, tags: dict[str, str], fields: list[str]) -> tuple[str, list[str]]:
+def _series(place: Place, measurement: str, tags: dict[str, str], fields: list[str]) -> tuple[str, list[str]]:
     """The asset and the sensors of one point. Its tags tell devices apart."""
     labels = [tags[key] for key in sorted(tags)]
     if fields == ["value"] and measurement:
@@ -41,7 +43,7 @@ def read(text: str, out: Collector) -> bool:
     for point in points:
         tags = {key: _plain(value) for key, value in _TAG.findall(point["tags"])}
         fields = {_plain(key): value.lower() for key, value in _FIELD.findall(point["fields"])}
-        asset, names = series(out.place, _plain(point["name"]), tags, list(fields))
+        asset, names = _series(out.place, _plain(point["name"]), tags, list(fields))
         time = moment(int(point["time"])) if point["time"] else None
         for name, value in zip(names, fields.values(), strict=True):
             if value[0] == '"':
@@ -49,3 +51,15 @@ def read(text: str, out: Collector) -> bool:
             else:
                 out.add(asset, time, name, value[0] == "t" if value[0] in "tf" else float(value.rstrip("iu")))
     return bool(points)
+
+
+def read_json(body: Object, at: At, fields: Fields) -> None:
+    tags = body["tags"] if isinstance(body.get("tags"), dict) else {}
+    fields.trace.enter(tags)
+    fields.trace.enter(body["fields"])
+    name = next((fields.ask(body, key, label) for key in ("name", "measurement") if key in body), "")
+    labels = {key: fields.ask(tags, key, label) for key in tags}
+    asset, names = _series(fields.out.place, name, labels, list(body["fields"]))
+    at = fields.described(body, at._replace(asset=asset), roles_in(body))
+    for key, sensor in zip(body["fields"], names, strict=True):
+        fields.leaf(body["fields"], key, at, sensor)

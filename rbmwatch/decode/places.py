@@ -66,12 +66,9 @@ class Places:
             prefix = sensor or open_tail
             return Place(asset, prefix and prefix + ".", asset, sensor or tail or "value", bool(mine), group)
         parent, _, last = topic.rstrip("/").rpartition("/")
+        in_use = group or last in self._sensors_of(parent)  # What is stored under a name goes on under it.
         if not parent.strip("/"):
             parent, last = topic, "value"
-        elif last.lower() in ("value", "val") and "/" in parent.strip("/") and not self._in_use(parent, last, group):
+        elif last.lower() in ("value", "val") and "/" in parent.strip("/") and not in_use:
             parent, _, last = parent.rpartition("/")
         return Place(topic, sensor and sensor + ".", parent, sensor or last, False, group)
-
-    def _in_use(self, asset: str, sensor: str, group: str) -> bool:
-        """What is stored under a name goes on under it. A group is one asset either way."""
-        return bool(group) or sensor in self._sensors_of(asset)

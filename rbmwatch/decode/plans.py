@@ -6,7 +6,7 @@ fails either goes back to the general reader, so a plan holds no rule of its own
 """
 
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, call
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary, finalize
 
@@ -23,6 +23,7 @@ Question = Callable[[Any], object]
 _Spot = tuple[int, str]  # an object's identity, and one of its keys
 _Shape = tuple[tuple[str, Any], ...]  # keys with their types, or with the shapes nested under them
 _MOST_SHARERS = 20_000
+_LONGEST_REMEMBERED = 1000
 _MOST_FIELDS = 200_000  # in all layouts together; past that, new layouts are left to the general reader
 
 
@@ -69,7 +70,9 @@ class Plan:
         self._get = attrgetter(*blueprint.paths * (2 if len(blueprint.paths) == 1 else 1))
         self._conversions, self._timed = blueprint.conversions, blueprint.timed
         self._count = len(blueprint.names)
-        self._questions = tuple(enumerate(blueprint.questions, self._count))
+        self._questions = blueprint.questions
+        self._asked = slice(self._count, self._count + len(self._questions))
+        self._last: tuple[bytes, list[object]] = (b"", [])  # the questioned values, which seldom change, and answers
 
     def share(self, topic: str, asset: str, answers: list[object]) -> None:
         """Notes one more device on a topic. The answers, which hold its name, say which one a message is from."""
@@ -78,9 +81,10 @@ class Plan:
     def read(self, topic: str, payload: bytes, asset: str, answers: list[object] | None) -> tuple[Samples] | None:
         try:
             got = self._get(self._decode(payload))
+            given = self._answers(got[self._asked]) if answers else None
         except (ValueError, RecursionError):
             return None
-        if answers and (given := [question(got[at]) for at, question in self._questions]) != answers:
+        if given != answers:
             layout, asset = self._sharers.get(f"{topic}{given}") or (None, "")
             if layout is not self:
                 return None
@@ -97,6 +101,14 @@ class Plan:
             return (Samples(asset, None, self.names, values),)
         time = moment(got[-1])
         return None if time is None else (Samples(asset, time, self.names, values),)
+
+    def _answers(self, asked: tuple[Any, ...]) -> list[object]:
+        written = msgspec.json.encode(asked)  # To ==, 0 and false are the same.
+        if written == self._last[0]:
+            return self._last[1]
+        answers = list(map(call, self._questions, asked))
+        self._last = (written[:_LONGEST_REMEMBERED], answers)
+        return answers
 
 
 class Planner:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from rbmwatch.decode.caches import Memory
 from rbmwatch.decode.places import within
-from rbmwatch.decode.scalars import HEX, PADDED, Unreadable, too_long
+from rbmwatch.decode.scalars import HEX, PADDED, checked
 from rbmwatch.limits import NAME_LENGTH
 from rbmwatch.text import printable
 from rbmwatch.values import may_be_list, number, numeral
@@ -30,8 +30,8 @@ class Precedents:
         self._fields: Memory[str] = Memory(capacity, _weight)
 
     def changes(self) -> dict[str, bytes]:
-        changed = (*self._names.changes(), *self._fields.changes())
-        return {key: (value or "").encode() for key, value in changed}
+        changed = self._names.changes() | self._fields.changes()
+        return {key: (value or "").encode() for key, value in changed.items()}
 
     def restore(self, key: str, entry: bytes) -> None:
         self._memory(key).put(key, entry.decode(errors="replace"), stored=True)
@@ -50,8 +50,7 @@ class Precedents:
         """The first to claim a name keeps it. Any other is told apart by its own."""
         if not claimant or (own := within(name, [claimant])) == name:
             return name
-        if len(own) > NAME_LENGTH:
-            raise Unreadable("name_too_long", too_long(own))
+        checked(own)
         return name if self.first(kind, name, claimant) == printable(claimant) else own
 
     def read(self, field: str, text: str, known: bool, trusted: bool) -> tuple[float | None, str]:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from fnmatch import translate
+from functools import lru_cache
 from math import inf, nan
 from typing import NamedTuple
 
 from rbmwatch.config.decoding import Family
-from rbmwatch.decode.caches import Cache
 from rbmwatch.decode.families import CEILINGS_EVERYWHERE, DEAD_EVERYWHERE, EVERYWHERE
 from rbmwatch.decode.patterns import Captured, Pattern
 from rbmwatch.decode.scalars import is_code, parts
@@ -62,7 +62,7 @@ class Rules:
         self._ignore += [(reason, _names(globs.split())) for reason, globs in EVERYWHERE.items()]
         self._dead = [(_names([glob]), codes) for glob, codes in (DEAD_EVERYWHERE | family.dead).items()]
         self._ceilings = [(_names([glob]), top) for glob, top in (CEILINGS_EVERYWHERE | family.ignore_above).items()]
-        self._fields: Cache[Field] = Cache(_REMEMBERED_NAMES)
+        self.field = lru_cache(_REMEMBERED_NAMES)(self._judge)
 
     def capture(self, topic: str) -> Captured | None:
         return next(filter(None, (pattern.match(topic) for pattern in self._patterns)), None)
@@ -74,9 +74,6 @@ class Rules:
             if body.keys().isdisjoint(keys):
                 return False
         return not self.family.bare
-
-    def field(self, name: str) -> Field:
-        return self._fields.get(name) or self._fields.put(name, self._judge(name))
 
     def _judge(self, name: str) -> Field:
         reason = next((reason for reason, names in self._ignore if names.match(name)), "")

@@ -71,3 +71,11 @@ def label(raw: object) -> str:
 
 def too_long(name: str) -> str:
     return f"the name {printable(name[:40])}... is longer than {NAME_LENGTH} characters; shorten it at the source"
+
+
+def checked(asset: str) -> str:
+    """A name made harmless, or a refusal if it is too long."""
+    asset = printable(asset[: NAME_LENGTH + 1])
+    if len(asset) > NAME_LENGTH:
+        raise Unreadable("name_too_long", too_long(asset))
+    return asset

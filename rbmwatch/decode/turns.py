@@ -11,9 +11,9 @@ import msgspec
 
 from rbmwatch.clock import HOUR
 from rbmwatch.decode.collector import Collector
-from rbmwatch.decode.plans import Trace
+from rbmwatch.decode.fields import Fields
 from rbmwatch.decode.scalars import is_text, is_time, label
-from rbmwatch.decode.vocabulary import Object, is_state, names_device, names_machine, names_tag, role_of
+from rbmwatch.decode.vocabulary import DEVICE, MACHINE, STATE, TAG, Object, role_of, says
 from rbmwatch.events import Ignored
 from rbmwatch.text import printable
 from rbmwatch.values import SWITCHES
@@ -25,110 +25,104 @@ _ADVICE = 'it may name several devices, which are now read as one; if so, give t
 
 
 class Sighting(NamedTuple):
-    labels: dict[str, str]  # by path, the fields that could name a device
-    counts: dict[str, str]  # other whole numbers, which are more likely to be sensors
+    names: dict[str, str]  # by path, each field that could name a device
+    labels: list[str]  # those of them that are more than a whole number, which may well be a sensor
     values: dict[str, float]
 
 
 class Lookout(msgspec.Struct, gc=False):
     """What is kept for every topic, in order to notice a second device on it."""
 
-    on: bool = True
-    last: bytes = b""  # the labels and counts of the last message
+    settled: str  # `path=first`, once the devices are known to take turns by the field at that path
+    on: bool
+    last: bytes = b""  # the last sighting, without its values
     restless: tuple[str, ...] = ()  # fields whose changing is no news
 
-    def sight(self, body: Object, out: Collector, start: int, trace: Trace) -> Sighting:
+    def sight(self, body: Object, fields: Fields, start: int) -> Sighting:
         """The labels are asked through the trace, so that a plan fails when one of them changes."""
-        seen = Sighting({}, {}, {name: v for name, v in out.added[start : start + _MOST_FIELDS] if not isnan(v)})
-        for path, part, key in _candidates(body, trace):
-            if path in self.restless or len(seen.labels) + len(seen.counts) == _MOST_FIELDS:
+        added = fields.out.added[start : start + _MOST_FIELDS]
+        seen = Sighting({}, [], {name: value for name, value in added if not isnan(value)})
+        for path, part, key in _candidates(body, fields.trace.entered):
+            if path in self.restless or len(seen.names) == _MOST_FIELDS:
                 continue
-            if label(part[key]).lower() in SWITCHES:
-                continue
-            if is_text(part[key]) or names_device(key) or names_tag(key) or out.is_identifier(key):
-                seen.labels[path] = printable(trace.ask(part, key, label))
+            if is_text(part[key]) or says(DEVICE, key) or says(TAG, key) or fields.out.is_identifier(key):
+                seen.names[path] = printable(fields.ask(part, key, label))
+                seen.labels.append(path)
             elif isinstance(part[key], int):
-                seen.counts[path] = label(part[key])
+                seen.names[path] = label(part[key])
         return seen
 
 
 class Watches:
-    """Owns the latest messages of the few topics on which a label has changed, until that is explained."""
+    """Owns the latest messages of the few topics on which a name has changed, until that is explained."""
 
     def __init__(self) -> None:
-        self.open: dict[str, list[Sighting]] = {}
-        self._waiting: deque[str] = deque(maxlen=_MOST_WAITING)  # topics whose lookout is off for want of room
-        self._heard: dict[str, float] = {}
+        self.open: dict[str, tuple[float, list[Sighting]]] = {}  # when each was heard, the longest ago first
+        self.waiting: deque[str] = deque(maxlen=_MOST_WAITING)  # topics whose lookout is off for want of room
 
     def add(self, topic: str, lookout: Lookout, seen: Sighting, out: Collector, now: float) -> bool:
-        """Sets the topic's precedent, or says that it is unsure. Returns whether a watch has ended."""
-        before, lookout.last = lookout.last, msgspec.json.encode(seen[:2]) if any(seen[:2]) else b""
-        if topic not in self.open:
-            if not before or before == lookout.last:
-                return False
-            labels, counts = msgspec.json.decode(before)
-            # Half of the room is kept for labels, since on most topics some whole number changes.
-            if self._taken(now) >= (_MOST_WATCHES // 2 if labels == seen.labels else _MOST_WATCHES):
-                if labels != seen.labels and lookout.on:
-                    lookout.on, lookout.last = False, before
-                    self._waiting.append(topic)
-                return False
-            self.open[topic] = [Sighting(labels, counts, {})]
-        rows, self._heard[topic] = self.open[topic], now
+        """Settles the topic, or says that it is unsure. Returns whether a watch has ended."""
+        rows = self.open.pop(topic)[1] if topic in self.open else self._begin(topic, lookout, seen, now)
+        if not rows:
+            return False
         rows.append(seen)
-        over = len(rows) > _QUIET and rows[-1][:2] == rows[-_QUIET][:2] and not _changing(rows[-_QUIET:], 0)
+        over = len(rows) > _QUIET and not _changing(rows[-_QUIET:], 0)
         if len(rows) in _LOOKS:
-            paths = sorted(_changing(rows, 0), key=lambda path: (not names_device(path), path))
+            paths = sorted(_changing(rows, 0), key=lambda path: (not says(DEVICE, path), path))
             verdicts = {path: sure for path in paths if (sure := _judge(path, rows)) is not None}
-            if path := next((path for path, sure in verdicts.items() if sure), None):
-                first = next(filter(None, ((row.labels | row.counts).get(path) for row in rows)))
-                over = bool(out.precedents.first("turns", topic, f"{path}={first}"))
-            else:
-                out.notes += [Ignored("shared_topic", _ADVICE.format(path), path) for path in list(verdicts)[:1]]
+            path = max(verdicts, key=verdicts.__getitem__, default="")
+            if verdicts.get(path):
+                first = next(row.names[path] for row in rows if path in row.names)
+                lookout.settled, lookout.on = out.precedents.first("turns", topic, f"{path}={first}"), False
+            elif path:
+                out.notes.append(Ignored("shared_topic", _ADVICE.format(path), path))
             # A hundred devices need many messages to show themselves three times each.
-            over |= len(rows) >= (384 if any(map(names_device, paths)) else 96 if seen.labels.keys() & paths else 24)
-        if over:
+            needed = (384 if says(DEVICE, path) else 96 if path in seen.labels else 24 for path in paths)
+            over |= len(rows) >= max(needed, default=24)
+        if over or not lookout.on:
             lookout.restless, lookout.last = (*lookout.restless[-_LONGEST:], *_changing(rows, len(rows) // 8)), b""
-            self.end(topic)
-        return over
+            return True
+        self.open[topic] = now, rows
+        return False
 
-    def end(self, topic: str) -> None:
-        if self.open.pop(topic, None):
-            del self._heard[topic]
+    def _begin(self, topic: str, lookout: Lookout, seen: Sighting, now: float) -> list[Sighting]:
+        """The first row of a new watch, if a name has changed and there is room."""
+        last, lookout.last = lookout.last, msgspec.json.encode(seen[:2]) if seen.names else b""
+        if not last or last == lookout.last or not lookout.on:
+            return []
+        if self.open and abs(now - self.open[oldest := next(iter(self.open))][0]) > HOUR:
+            del self.open[oldest]
+        names, labels = msgspec.json.decode(last)
+        # Half of the room is kept for labels, since on most topics some whole number changes.
+        urgent = any(names.get(path) != seen.names.get(path) for path in labels + seen.labels)
+        if len(self.open) < (_MOST_WATCHES if urgent else _MOST_WATCHES // 2):
+            return [Sighting(names, labels, {})]
+        if urgent:
+            lookout.on, lookout.last = False, last
+            self.waiting.append(topic)
+        return []
 
-    def next_up(self) -> list[str]:
-        """Two for each watch that ends, since one may have gone silent."""
-        return [self._waiting.popleft() for _ in range(min(2, len(self._waiting)))]
 
-    def _taken(self, now: float) -> int:
-        """Looks at one watch each time, and gives it up if its topic has gone silent."""
-        if topic := next(iter(self._heard), ""):
-            if abs(now - (heard := self._heard.pop(topic))) < HOUR:
-                self._heard[topic] = heard
-            else:
-                del self.open[topic]
-        return len(self.open)
-
-
-def _candidates(body: Object, trace: Trace, prefix: str = "") -> Iterator[tuple[str, Object, str]]:
+def _candidates(body: Object, entered: set[int], prefix: str = "") -> Iterator[tuple[str, Object, str]]:
     for key, raw in body.items():
-        if len(key) > _LONGEST or not key.isprintable() or "." in key or "=" in key or is_state(key):
+        plain = len(key) <= _LONGEST and key.isprintable() and "." not in key and "=" not in key
+        if not plain or says(STATE, key) or role_of(key) in ("time", "value", "quality"):
             continue
-        if isinstance(raw, dict) and not prefix and id(raw) in trace.entered:
-            yield from _candidates(raw, trace, key + ".")
-        elif 0 < len(label(raw)) <= _LONGEST and role_of(key) not in ("time", "value", "quality") and not is_time(raw):
+        if isinstance(raw, dict) and not prefix and id(raw) in entered:
+            yield from _candidates(raw, entered, key + ".")
+        elif 0 < len(label(raw)) <= _LONGEST and label(raw).lower() not in SWITCHES and not is_time(raw):
             yield prefix + key, body, key
 
 
 def _changing(rows: list[Sighting], more_than: int) -> list[str]:
-    fields = [row.labels | row.counts for row in rows]
-    return [path for path in fields[-1] if sum(a.get(path) != b.get(path) for a, b in pairwise(fields)) > more_than]
+    steps = list(pairwise(row.names for row in rows))
+    return [path for path in rows[-1].names if sum(a.get(path) != b.get(path) for a, b in steps) > more_than]
 
 
 def _judge(path: str, records: list[Sighting]) -> bool | None:
     """True if the field names devices, False if it may, None if nothing suggests so."""
     is_label = path in records[-1].labels
-    rows = [(name, r.values) for r in records if (name := r.labels.get(path) or r.counts.get(path))]
+    rows = [(record.names[path], record.values) for record in records if path in record.names]
     turns: dict[str, list[int]] = defaultdict(list)
     for at, (name, _) in enumerate(rows):
         turns[name].append(at)
@@ -138,18 +132,17 @@ def _judge(path: str, records: list[Sighting]) -> bool | None:
     # A device speaks at its own pace from start to end. A mode comes in spells, with long absences between.
     gaps = [[b - a for a, b in pairwise([-1, *places, len(rows)])] for places in streams]
     steady = sum(max(one) <= 1.5 * median(one[1:-1]) + 1 for one in gaps) * 4 >= len(gaps) * 3
-    exact = all(max(one[1:-1]) - min(one[1:-1]) <= 1 for one in gaps) and len(rows) >= 12
+    exact = all(max(one[1:-1]) - min(one[1:-1]) <= 1 for one in gaps)
     mixed = sum(a[0] != b[0] for a, b in pairwise(rows)) * 4 >= len(rows)
     apart, long = contrast > 3, len(rows) >= 48
-    if is_label and (names_device(path) or names_tag(path)):
-        sure, likely = steady or (mixed and (apart or long)), mixed
-    elif names_machine(path):  # A "pump" that goes 0, 1, 0, 1 is a switch.
-        sure = steady and ((exact or long) if is_label else (exact and apart and "0" not in turns))
-        likely = is_label and mixed and len(rows) >= 12
-    else:
-        sure = is_label and steady and apart and (exact or long)
-        likely = len(rows) >= 12 and (is_label + apart + (steady and exact) >= 2) and (steady or mixed)
-    return sure if sure or likely else None
+    if not (steady or mixed):
+        return None
+    if is_label and (says(DEVICE, path) or says(TAG, path)):
+        return steady or apart or long
+    # Any other field needs two signs besides its rhythm. A "pump" that goes 0, 1, 0, 1 is a switch.
+    signs = is_label + apart + (says(MACHINE, path) and (is_label or "0" not in turns))
+    regular = steady and (exact or (long and is_label))
+    return None if len(rows) < 12 or signs + regular < 2 else regular and signs >= 2
 
 
 def _contrast(path: str, rows: list[tuple[str, dict[str, float]]]) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rbmwatch.decode.scalars import is_text, label
 from rbmwatch.text import words
-from rbmwatch.values import is_bad_status, is_called_bad
+from rbmwatch.values import is_bad_quality, is_bad_status, is_called_bad
 
 Object = dict[str, Any]
 Roles = dict[str, list[str]]
@@ -16,8 +16,8 @@ Roles = dict[str, list[str]]
 _VOCABULARY = {
     "time": "sourcetimestamp timestamp time datetime date_time @timestamp _time timestamp_ms time_ms time_stamp epoch "
     "unixtime unix_time event_time measured_at observed_at recorded_at created_at last_seen date servertimestamp "
-    "lastseen",
-    "maybe time": "ts t tst dt tm",  # or a temperature, or a difference of two
+    "lastseen ts",
+    "maybe time": "t tst dt tm",  # or a temperature, or a difference of two
     "value": "value v val",
     "quality": "quality qualitycode quality_code opcquality qual q qc",
     "status": "statuscode status_code status",
@@ -26,10 +26,11 @@ _VOCABULARY = {
     "id": "id",
     "device": "device_id deviceid device_name devicename device asset_id assetid asset machine_id machineid machine "
     "applicationuri endpointurl sensor_id sensorid",
-    "about": "unit units u uom min max type datatype uatype alias description error sourcepicoseconds "
-    "serverpicoseconds",
+    "about": "unit units u uom min max type datatype uatype alias description sourcepicoseconds serverpicoseconds",
+    "error": "error",
 }
 _ROLES = {word: (role, rank) for role, words in _VOCABULARY.items() for rank, word in enumerate(words.split())}
+BAD_BESIDE = {"quality": is_bad_quality, "status": is_bad_status, "error": is_called_bad}
 # Keys over a list of records that add nothing to the names inside.
 WRAPPERS = re.compile("values|readings|data|metrics|samples|records|messages|(data)?items|measurements|rows|tags", re.I)
 # The rest are matched against the end of a key's words.
@@ -37,23 +38,21 @@ _ID = "id|idx|uid|uuid|eui|imei|mac|sn|serial|addr|address|name|device|dev|node|
 _ID += "|hostname|sender|src"
 # On its own, each of these may also be a sensor or a switch.
 _THING = "station|meter|sensor|probe|machine|pump|motor|fan|inverter|plc|source|room|location|site|zone"
-_NAMES_DEVICE = re.compile(rf"(({_ID}|{_THING}) ?)?({_ID})|({_ID}|{_THING}) ?(no|nr|num|number)")
-_NAMES_THING = re.compile(_THING)
-_NAMES_ENTRY = re.compile(
+DEVICE = re.compile(rf"(({_ID}|{_THING}) ?)?({_ID})|({_ID}|{_THING}) ?(no|nr|num|number)")
+MACHINE = re.compile(rf"(?!unit$)({DEVICE.pattern}|{_THING})")  # Beside a value, a unit is one of measure.
+_ENTRY = re.compile(
     r"(.* )?(name|tag|var|variable|label|key|path|point|param|parameter|signal|item|property|measurement|quantity"
     r"|reg|register|obis|addr|address|channel|ch|port|index|idx|phase|description|alias)( ?id)?"
 )
-_NAMES_TAG = re.compile("(reg|register|obis|oid|tag|var|variable|param|parameter|label)( ?(id|no|name))?")
+TAG = re.compile("(reg|register|obis|oid|tag|var|variable|param|parameter|label)( ?(id|no|name))?")
 _VERDICT = re.compile(
     r"(?i)(.{0,64}?)[._ ]?(?:(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?"
     r"|(status_?code)|(?:is_?)?(valid|good))"
 )
-_STATE = re.compile(
+STATE = re.compile(
     r"(.* )?(mode|state|status|step|stage|cycle|direction|dir|action|event|alarm|error|result|health|quality"
     r"|message|msg|comment|note|seq|sequence|packet|time|date)( (id|name|no|code|text))?"
 )
-
-
 _DATA_VALUE = frozenset(("Value", "Body", "StatusCode", "SourceTimestamp"))
 
 
@@ -105,29 +104,12 @@ def name_in(body: Object, roles: Roles) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _says(pattern: re.Pattern[str], path: str) -> bool:
-    return bool(pattern.fullmatch(words(path.rpartition(".")[2][:64])))
-
-
-def names_device(path: str) -> bool:
+def says(pattern: re.Pattern[str], path: str) -> bool:
     """
-    >>> [names_device(path) for path in ("slaveId", "meta.node", "batch_id", "flow")]
+    >>> [says(DEVICE, path) for path in ("slaveId", "meta.node", "batch_id", "flow")]
     [True, True, False, False]
     """
-    return _says(_NAMES_DEVICE, path)
-
-
-def names_machine(path: str) -> bool:
-    """More loosely than `names_device`, and for a key beside a value, where a unit is one of measure."""
-    return role_of(path) != "about" and (names_device(path) or _says(_NAMES_THING, path))
-
-
-def names_tag(path: str) -> bool:
-    return _says(_NAMES_TAG, path)
-
-
-def is_state(key: str) -> bool:
-    return _says(_STATE, key)
+    return bool(pattern.fullmatch(words(path.rpartition(".")[2][:64])))
 
 
 def _is_false(raw: object) -> bool:
@@ -143,12 +125,12 @@ def verdict_in(key: str) -> tuple[str, Callable[[object], bool]] | None:
 
 def naming_key(items: list[Object], timed: bool) -> str:
     """The key that names the entries of a list. Entries with times may be one sensor's history, so need a clear one."""
-    keys = [key for key in items[0] if not is_state(key) and all(label(item.get(key)) for item in items)]
+    keys = [key for key in items[0] if not says(STATE, key) and all(label(item.get(key)) for item in items)]
     if timed:
-        return next((key for key in keys if _says(_NAMES_ENTRY, key) and not role_of(key)), "")
+        return next((key for key in keys if says(_ENTRY, key) and not role_of(key)), "")
     keys = [key for key in keys if len({item[key] for item in items}) == len(items)]
     texts = [key for key in keys if all(is_text(item[key]) for item in items)]
-    clear = [key for key in keys if names_machine(key) and (key in texts or names_device(key))]
-    clear = [key for key in keys if _says(_NAMES_ENTRY, key)] or clear
+    clear = [key for key in keys if says(MACHINE, key) and (key in texts or says(DEVICE, key))]
+    clear = [key for key in keys if says(_ENTRY, key)] or clear
     leading = [key for key in texts if key.lower() == "type" or (key == next(iter(items[0])) and not role_of(key))]
     return next(iter(clear or leading), "")

@@ -145,11 +145,23 @@ def test_one_broken_line_does_not_cost_the_others():
     assert rows(decoded) == [("plant/p", None, {"a": 1})] and refusals(decoded) == ["malformed"]
 
 
-@pytest.mark.parametrize("wrap", [lambda raw: raw, lambda raw: {"p": raw, "other": 1}])
-def test_an_error_word_in_place_of_a_number_is_missing(wrap):
+@pytest.mark.parametrize("text", ["Err", "E-17 open circuit", "E001", "12 errors"])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda raw: raw,
+        lambda raw: {"p": raw, "other": 1},
+        lambda raw: {"value": raw, "unit": "bar"},
+        lambda raw: {"tags": [{"name": "p", "value": raw}, {"name": "other", "value": 1}]},
+    ],
+)
+def test_text_in_place_of_a_number_is_missing_and_listed_each_time(wrap, text):
     reader = decoder()
     settled(reader, "plant/p", wrap(4))
-    assert rows(settled(reader, "plant/p", wrap("Err")))[0][2]["p"] is None
+    decoded = settled(reader, "plant/p", wrap(text)), reader.decode("plant/p", encoded(wrap(text)), NOW)
+    for one in decoded:
+        assert rows(one)[0][2]["p"] is None
+        assert [(said.reason, said.field) for said in one if isinstance(said, Ignored)] == [("text", "p")]
 
 
 def test_ignored_fields_are_reported_once_for_each_layout():

@@ -9,8 +9,8 @@ import pytest
 
 from rbmwatch import limits
 from rbmwatch.decode import decoder as decoder_module
+from rbmwatch.decode import envelopes
 from rbmwatch.decode.caches import Cache
-from rbmwatch.decode.documents import Document
 from tests.decode.reading import (
     CASES,
     NOW,
@@ -99,7 +99,7 @@ def test_unprintable_names_are_escaped():
 def test_a_repeated_layout_skips_the_general_reader(name, monkeypatch):
     reader, case = decoder(), CASES[name]
     first = settled(reader, case["topic"], case["payload"])
-    monkeypatch.delattr(Document, "read")
+    monkeypatch.delattr(envelopes, "read")
     (samples,) = reader.decode(case["topic"], payload_of(case), NOW)
     assert rows([samples]) == rows(first)
 
@@ -164,6 +164,7 @@ def test_memory_levels_off_as_topics_come_and_go(monkeypatch):
         for at in range(turn * 1000, turn * 1000 + 1000):
             for _ in range(2):
                 reader.decode(f"plant/{at}", encoded({"device_id": "x", f"s{at % 500}": 1}), NOW)
+        reader.memory()
         gc.collect()
         blocks.append(sys.getallocatedblocks())
     assert blocks[2] - blocks[1] < 500
@@ -173,7 +174,7 @@ def test_devices_that_share_a_topic_share_its_plan(monkeypatch):
     reader, messages = decoder(), [encoded({"device_id": name, "a": 1}) for name in "wxyz"]
     for message in messages * 100:
         reader.decode("plant", message, NOW)
-    monkeypatch.delattr(Document, "read")
+    monkeypatch.delattr(envelopes, "read")
     assets = [reader.decode("plant", message, NOW)[0].asset for message in messages]
     assert assets == ["plant", "plant/x", "plant/y", "plant/z"]
 

@@ -7,8 +7,7 @@ import pytest
 from rbmwatch.cli import discovery
 from rbmwatch.config.decoding import DecodeSettings
 from rbmwatch.config.settings import Settings
-from rbmwatch.decode import Decoder, turns
-from rbmwatch.decode.documents import Document
+from rbmwatch.decode import Decoder, envelopes, turns
 from rbmwatch.events import Ignored
 from tests.decode.reading import NOW, T, decoder, encoded, rows, settled
 
@@ -99,7 +98,7 @@ def test_a_mode_or_a_counter_is_no_device(key, order, monkeypatch):
     decoded = feed(reader, messages)
     assert set(assets(decoded)) == {"plant/gw"} and not doubts(decoded)
     feed(reader, messages[-1:] * 80)
-    monkeypatch.delattr(Document, "read")
+    monkeypatch.delattr(envelopes, "read")
     assert assets(feed(reader, messages[-1:])) == ["plant/gw"]
 
 
