@@ -131,6 +131,8 @@ def is_called_bad(raw: object) -> bool:
 
 def is_bad_quality(raw: object) -> bool:
     """One quality on its own: a flag, a word, a small grade, a percentage, or OPC DA's byte."""
+    if raw is True:
+        return False
     if isinstance(raw, dict):
         return any(map(is_called_bad, raw.values()))
     code = number(raw)

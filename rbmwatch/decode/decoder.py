@@ -209,7 +209,8 @@ class Decoder:
         return [*samples, *remarks]
 
     def _plan(self, route: _Route, topic: str, body: dict[str, Any], trace: Trace, samples: Samples) -> None:
-        layout, answers = self._planner.plan(body, trace, samples), [answer for _, _, answer in trace.questions]
+        layout = self._planner.plan(body, trace, samples)
+        answers = [answer for _, _, answer in trace.questions]
         if layout and layout is route.layout:
             layout.share(topic, samples.asset, answers)
         elif layout:

@@ -148,9 +148,9 @@ class Document:
     def _entries(self, items: list[Object], at: At, key: str) -> bool:
         """Reads a list of tags, of records or of named objects. False if only their position tells them apart."""
         roles = [vocabulary.roles_in_entry(item) for item in items]
-        timed = all(map(self._fields.times, items, roles))
         valued = any("value" in role for role in roles)
         named = all("name" in role or "id" in role for role in roles)
+        timed = not (named and valued) and all(map(self._fields.times, items, roles))
         names = list(map(vocabulary.name_in, items, roles))
         by = vocabulary.naming_key(items, timed) if not named and (valued or (key and not timed)) else ""
         if by and (key or role_of(by) != "device"):
@@ -159,7 +159,8 @@ class Document:
         if named and valued:
             for item, role, name in zip(items, roles, names, strict=True):
                 device = label(item.get(role["device"][0])) if role.get("device") else ""
-                self._value(item, at._replace(asset=self._out.precedents.share(at.asset, device)), name)
+                own = at._replace(asset=self._out.precedents.share(at.asset, device)) if device else at
+                self._wrapper(item, own, role, name)
         elif timed or not (key or all(names)):
             for item in items:
                 self.record(item, at)

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from rbmwatch.decode.collector import Collector
-from rbmwatch.decode.plans import Trace
+from rbmwatch.decode.plans import Trace, is_nested
 from rbmwatch.decode.scalars import is_text, is_time, moment
 from rbmwatch.decode.syntax import too_deep
-from rbmwatch.decode.vocabulary import BAD_BESIDE, Object, Roles, role_of, verdict_in
-from rbmwatch.limits import NAME_LENGTH, NESTING
+from rbmwatch.decode.vocabulary import BAD_BESIDE, Object, Roles, role_of, verdicts_in
+from rbmwatch.limits import NESTING
 
 
 class At(NamedTuple):
@@ -24,10 +24,6 @@ class At(NamedTuple):
         if self.depth >= NESTING:
             raise too_deep()
         return At(self.asset, prefix, self.time, self.bad, self.depth + 1)
-
-
-def _is_nested(raw: object) -> bool:
-    return isinstance(raw, (dict, list))
 
 
 class Fields:
@@ -74,7 +70,7 @@ class Fields:
 
     def is_point(self, body: Object, roles: Roles) -> bool:
         """One value, with nothing beside it but what describes it."""
-        if len(roles.get("value", ())) != 1 or self.ask(body, roles["value"][0], _is_nested):
+        if len(roles.get("value", ())) != 1 or self.ask(body, roles["value"][0], is_nested):
             return False
         return all(key in roles["value"] or self._describes(body, key, roles) for key in body)
 
@@ -86,14 +82,16 @@ class Fields:
     def described(self, body: Object, at: At, roles: Roles) -> At:
         """With the quality and the time that stand beside a value."""
         self.trace.enter(body)
-        said = (self.ask(body, key, is_bad) for role, is_bad in BAD_BESIDE.items() for key in roles.get(role, ()))
-        bad = at.bad or any(said) or "" in self.bad_verdicts(body).values()
-        return At(at.asset, at.prefix, self.time(self.times(body, roles), at.time), bad, at.depth)
+        bad = at.bad or "" in self.bad_verdicts(body).values()
+        for role, is_bad in BAD_BESIDE.items():
+            for key in roles.get(role, ()):
+                bad |= self.ask(body, key, is_bad)
+        time = self.time([(body, key) for key in roles.get("time", []) + roles.get("maybe time", [])], at.time)
+        return At(at.asset, at.prefix, time, bad, at.depth)
 
     def bad_verdicts(self, body: Object) -> dict[str, str]:
         """Each key that reports bad quality, and the field that it speaks of; empty for all of them."""
-        found = [(key, *said) for key in body if (said := verdict_in(key[:NAME_LENGTH]))]
-        return {key: of for key, of, is_bad in found if (not of or of in body) and self.ask(body, key, is_bad)}
+        return {key: of for key, of, is_bad in verdicts_in(body) if self.ask(body, key, is_bad)}
 
     def leaf(self, body: Object, key: str, at: At, name: str) -> None:
         """A value that is absent is missing."""
@@ -105,4 +103,4 @@ class Fields:
             self.trace.values.append(((id(body), key), field))
         elif (field := self.out.field(name)) and not field.pruned:
             self.trace.repeatable = bool(field.ignored) or field.declines(raw)
-            self.ask(body, key, _is_nested if field.ignored else field.declines)
+            self.ask(body, key, is_nested if field.ignored else field.declines)

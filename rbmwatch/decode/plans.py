@@ -27,6 +27,10 @@ _LONGEST_REMEMBERED = 1000
 _MOST_FIELDS = 200_000  # in all layouts together; past that, new layouts are left to the general reader
 
 
+def is_nested(raw: object) -> bool:
+    return isinstance(raw, (dict, list))
+
+
 class Trace:
     def __init__(self, wanted: bool) -> None:
         self.values: list[tuple[_Spot, Field]] = []
@@ -123,9 +127,11 @@ class Planner:
             return None
         if times != ([] if samples.time is None else [samples.time]):
             return None
+        fields = dict(trace.values)  # A sensor's value that turns into an object fails the plan unasked.
+        trace.questions = [one for one in trace.questions if not (one[1] is is_nested and one[0] in fields)]
         spots = [spot for spot, _ in trace.values] + [spot for spot, _, _ in trace.questions]
         spots += [spot for spot, _ in trace.times]
-        used, fields = set(spots), dict(trace.values)
+        used = set(spots)
         paths: dict[_Spot, str] = {}
         converted: set[_Spot] = set()
 

@@ -11,6 +11,9 @@ from rbmwatch.values import is_bad_quality, is_bad_status, is_called_bad
 
 Object = dict[str, Any]
 Roles = dict[str, list[str]]
+# A quality among other fields: its key, the field that it is named after (none for all), and the test for bad.
+_Verdict = tuple[str, str, Callable[[object], bool]]
+_LONGEST_REMEMBERED = 1000  # characters, in all the keys of an object
 
 # What a key is for, whatever its case. Earlier words win over later ones.
 _VOCABULARY = {
@@ -46,7 +49,7 @@ _ENTRY = re.compile(
 )
 TAG = re.compile("(reg|register|obis|oid|tag|var|variable|param|parameter|label)( ?(id|no|name))?")
 _VERDICT = re.compile(
-    r"(?i)(.{0,64}?)[._ ]?(?:(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?"
+    r"(?i)(?=.*(?:quality|code|valid|good))(.{0,64}?)[._ ]?(?:(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?"
     r"|(status_?code)|(?:is_?)?(valid|good))"
 )
 STATE = re.compile(
@@ -65,9 +68,7 @@ def roles_in(body: Object) -> Roles:
     >>> roles_in({"Value": 4, "time": 0, "SourceTimestamp": 0, "flow": 1})
     {'time': ['SourceTimestamp', 'time'], 'value': ['Value']}
     """
-    roles: Roles = {}
-    for (role, _), key in sorted([(_ROLES[word], key) for key in body if (word := key.lower()) in _ROLES]):
-        roles.setdefault(role, []).append(key)
+    roles = _meaning_of(body)[0].copy()
     if "name" in roles and "value" not in roles and not isinstance(body.get("data", {}), (dict, list)):
         roles["value"] = ["data"]
     return roles
@@ -77,8 +78,8 @@ def roles_in_entry(body: Object) -> Roles:
     """In a list of values, a sensor's id names the value and not a device."""
     roles = roles_in(body)
     if "value" in roles and roles.get("device", [""])[-1].lower().startswith("sensor"):
-        roles.setdefault("name", []).append(roles["device"][-1])
-        roles["device"].pop()
+        roles["name"] = roles.get("name", []) + roles["device"][-1:]
+        roles["device"] = roles["device"][:-1]
     return roles
 
 
@@ -116,11 +117,23 @@ def _is_false(raw: object) -> bool:
     return raw is False
 
 
+def verdicts_in(body: Object) -> list[_Verdict]:
+    return _meaning_of(body)[1]
+
+
+def _meaning_of(body: Object) -> tuple[Roles, list[_Verdict]]:
+    small = len("".join(body)) < _LONGEST_REMEMBERED
+    return (_meaning if small else _meaning.__wrapped__)(tuple(body))
+
+
 @lru_cache(maxsize=4096)
-def verdict_in(key: str) -> tuple[str, Callable[[object], bool]] | None:
-    """For a quality among other fields: the one that it is named after (none for all), and the test for bad."""
-    said = _VERDICT.fullmatch(key)
-    return said and (said[1], is_bad_status if said[2] else _is_false if said[3] else is_called_bad)
+def _meaning(keys: tuple[str, ...]) -> tuple[Roles, list[_Verdict]]:
+    roles: Roles = {}
+    for (role, _), key in sorted([(_ROLES[word], key) for key in keys if (word := key.lower()) in _ROLES]):
+        roles.setdefault(role, []).append(key)
+    known = {"", *keys}
+    found = [said for said in map(_VERDICT.fullmatch, keys) if said and said[1] in known]
+    return roles, [(s[0], s[1], is_bad_status if s[2] else _is_false if s[3] else is_called_bad) for s in found]
 
 
 def naming_key(items: list[Object], timed: bool) -> str:
