@@ -26,7 +26,7 @@ class Ack(OnAlert):
 
 
 class Accept(OnAlert):
-    pass
+    dry_run: bool = False  # only say what would be learned
 
 
 class Confirm(OnAlert):

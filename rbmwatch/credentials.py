@@ -4,6 +4,7 @@ import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from itsdangerous import BadSignature, SignatureExpired, Signer, TimestampSigner
@@ -17,7 +18,13 @@ _BYTES = 32
 
 
 class Refusal(UserError):
-    """A key that does not allow what was asked."""
+    """A key that allows nothing."""
+
+
+class Pass(NamedTuple):
+    """What a key allows."""
+
+    alert: str | None  # the one that it is for; the operator's is for all, and for silences too
 
 
 class Credentials:
@@ -56,19 +63,16 @@ class Credentials:
         """The key is in the fragment, which no browser, proxy or link scanner sends anywhere."""
         return f"{page}#{urlencode({'asset': asset, 'alert': alert, 'key': self.alert_key(alert)})}"
 
-    def check(self, key: str, alert: str | None) -> str:
-        """Who holds this key, in words for the log. Raises Refusal unless it may act on that alert, or on assets."""
+    def read(self, key: str) -> Pass:
+        """Raises Refusal unless it is a key of this folder's, and still valid."""
         if self._operator().validate(key):
-            return "the operator's link"
+            return Pass(None)
         try:
-            allowed = self._timed().unsign(key, max_age=int(LINK_LIFE)).decode()
+            return Pass(self._timed().unsign(key, max_age=int(LINK_LIFE)).decode())
         except SignatureExpired:
-            raise Refusal("this link has expired; use a newer message's, or `rbmwatch link`") from None
+            raise Refusal("this link has expired; use that of a newer message, or `rbmwatch link`") from None
         except BadSignature:
             raise Refusal("this link is incomplete or no longer valid; `rbmwatch link` prints one") from None
-        if allowed != alert:
-            raise Refusal("this link works for one alert alone; `rbmwatch link` prints one that works for all")
-        return "a notification's link"
 
     def _operator(self) -> Signer:
         return Signer(self._secret(), salt="operator", key_derivation="hmac", digest_method="sha256")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
 from rbmwatch.clock import rfc3339
 from rbmwatch.terms import Chart, SensorKind
@@ -14,6 +15,10 @@ Severity = Literal["info", "warning"]
 Kind = Literal["anomaly", "drift", "limit", "stale", "notice", "test"]
 Resolution = Literal["recovered", "accepted", "learned", "superseded", "stopped", "removed"]
 Deed = Literal["ack", "accept", "confirm", "undo", "silence", "unsilence"]
+Trend = Literal["growing", "steady", "easing"]
+
+_STRETCHES = 12  # of an alert's course. Each lasts an eighth of its age, so they cover most of its life
+_CHANGE = 1.25  # in its size, that counts as a trend
 
 
 class Samples(Struct, gc=False):
@@ -23,7 +28,8 @@ class Samples(Struct, gc=False):
     time: float | None  # the device's own, if it gave one with a zone or as an epoch
     names: tuple[str, ...]
     values: Sequence[float]
-    historical: bool = False  # backfill, to be stored but not scored
+    historical: bool = False  # backfill, which is judged apart from the live readings
+    standing: bool = False  # sent only on change: the values stand until the device is said to have gone
 
 
 class Liveness(Struct):
@@ -105,6 +111,15 @@ class Action(Struct, frozen=True):
     origin: str
 
 
+class Stretch(Struct, frozen=True, array_like=True):
+    """A part of an alert's life, and how far its sensor was from the expected value then, in real units."""
+
+    start: float
+    last: float
+    count: int
+    total: float
+
+
 def new_alert_id() -> str:
     return secrets.token_hex(8)
 
@@ -132,6 +147,7 @@ class Alert(Struct, frozen=True):
     acknowledged: float | None = None
     actions: tuple[Action, ...] = ()
     labels: dict[str, str] = {}  # its asset's, when it opened
+    course: tuple[Stretch, ...] = ()
 
     @property
     def sensor(self) -> str | None:
@@ -157,6 +173,30 @@ class Alert(Struct, frozen=True):
             elif action.name in ("ack", "accept", "confirm") and [action.name] != deeds[-1:]:
                 deeds.append(action.name)
         return deeds
+
+    @property
+    def trend(self) -> Trend | None:
+        """Of an open alert with a size. It does not go by the score, which also rises as evidence builds up."""
+        count = len(self.course)
+        if self.end is not None or count < (2 if self.kind == "drift" else _STRETCHES):  # drift is told by the day
+            return None
+        earlier, lately = (
+            sum(stretch.total for stretch in part) / sum(stretch.count for stretch in part)
+            for part in (self.course[: count // 2], self.course[count * 3 // 4 :])
+        )
+        return "growing" if lately > _CHANGE * earlier else "easing" if _CHANGE * lately < earlier else "steady"
+
+    def followed(self) -> "Alert":
+        """With its newest reading added to its course."""
+        time, course = self.present.time, self.course
+        own = next((blame for blame in self.present.sensors if blame.name == self.sensor), None)
+        if own is None or own.observed is None or own.expected is None or (course and time <= course[-1].last):
+            return self
+        miss = abs(own.observed - own.expected)
+        if course and time - course[-1].start < (time - self.start) / 8:
+            newest = Stretch(course[-1].start, time, course[-1].count + 1, course[-1].total + miss)
+            return replace(self, course=(*course[:-1], newest))
+        return replace(self, course=(*course[1 - _STRETCHES :], Stretch(time, time, 1, miss)))
 
     @property
     def status(self) -> str:

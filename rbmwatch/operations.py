@@ -19,6 +19,7 @@ from rbmwatch.learn.periods import was_learned
 from rbmwatch.records import Marked, Reason
 from rbmwatch.store import Store
 from rbmwatch.stream.fleet import Asset, Fleet
+from rbmwatch.views import lesson
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,8 @@ class Operations:
 
     def accept(self, command: Accept) -> str:
         asset, alert = self._alert(command.target, spare_confirmed=True)
+        if command.dry_run:
+            return f"{asset.name}: if you accept alert {alert.id} ({alert.present.summary}): {lesson(alert)}"
         self._incidents.accept(asset, self._note(asset, alert, "accept", command.origin))
         if alert.kind == "drift":
             self._lifecycle.measure_drift_from(asset, asset.record.model_version)
@@ -63,7 +66,7 @@ class Operations:
         if alert.kind != "anomaly":
             return f"{asset.name}: alert {alert.id} is accepted, and stays closed until its cause has cleared"
         self._lifecycle.want(asset, Reason.ACCEPT)
-        return f"{asset.name}: alert {alert.id} is accepted as normal, and will be learned"
+        return f"{asset.name}: alert {alert.id} is accepted as normal. {lesson(alert)} `rbmwatch undo` takes it back"
 
     def confirm(self, command: Confirm) -> str:
         asset, alert = self._alert(command.target)

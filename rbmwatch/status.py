@@ -46,6 +46,12 @@ def state_of(fleet: Fleet, asset: Asset) -> State:
     return "alerting" if alerts else "normal"
 
 
+def _recent(asset: Asset, now: float) -> list[Alert]:
+    """What closed during a silence stays unheard, though the silence has ended since."""
+    start, end = asset.record.maintenance[-1] if asset.record.maintenance else (0.0, 0.0)
+    return [alert for at, alert in asset.recent if 0 <= now - at < _RECENT and not start < (alert.end or 0.0) <= end]
+
+
 class Overview:
     """Owns nothing, and gives out only values that do not change."""
 
@@ -120,8 +126,9 @@ class Overview:
                 last_training=record.last_training,
                 silenced_until=record.silenced_until if record.silenced_until > now else None,
                 alerts=list(asset.alerts.values()),
-                recent=[alert for closed, alert in asset.recent if 0 <= now - closed < _RECENT],
+                recent=_recent(asset, now) if asset.recent else [],
                 training_failed=record.failures > 0,
+                labels=asset.settings.labels,
             )
 
     def _learning(self, asset: Asset, usable: int, age: float, unmatched: bool) -> tuple[float, str]:

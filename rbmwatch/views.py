@@ -1,15 +1,25 @@
 """What the daemon shows of itself: to the status page, the metrics and `rbmwatch status`."""
 
-from typing import Any
+import time
+from enum import StrEnum
+from typing import Any, Literal
 
 from msgspec import Struct, structs, to_builtins
 
-from rbmwatch.clock import rfc3339
+from rbmwatch.clock import WEEK, rfc3339, spoken
 from rbmwatch.events import Alert, State
 from rbmwatch.records import ModelRecord
 
 STATES: tuple[State, ...] = ("alerting", "stale", "learning", "normal", "off")  # worst first
-_NEAR_THRESHOLD = 0.8
+Finding = Literal["alert", "normal", "excused", "silenced", "learning", "unscored", "off", "late", "no_reading"]
+
+
+class Irregularity(Struct, gc=False):
+    """Readings of one kind that did not come as they should."""
+
+    reason: str
+    count: int
+    meaning: str  # goes on from the count
 
 
 class AssetStatus(Struct, gc=False):
@@ -29,17 +39,38 @@ class AssetStatus(Struct, gc=False):
     alerts: list[Alert]  # the open ones
     recent: list[Alert]  # those that closed a moment ago, which a scrape might otherwise miss
     training_failed: bool = False
+    labels: dict[str, str] = {}
+    irregular: list[Irregularity] = []
+
+    @property
+    def audible(self) -> list[Alert]:
+        """Its open alerts and notes. A silence covers them all, also those that were open before it."""
+        return [] if self.silenced_until else [alert for alert in self.alerts if not alert.silenced]
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.alerts) and not all(alert.is_note for alert in self.audible)
 
 
 class LinkStatus(Struct):
     address: str
     connected: bool
-    problem: str | None  # a word from PROBLEMS
+    problem: str | None  # a LinkProblem
     detail: str
 
 
-PROBLEMS = ("unreachable", "credentials", "certificate", "subscription", "refused")
-TROUBLES = ("outage", "takeover", "dropped")
+class LinkProblem(StrEnum):
+    UNREACHABLE = "unreachable"
+    CREDENTIALS = "credentials"
+    CERTIFICATE = "certificate"
+    SUBSCRIPTION = "subscription"
+    REFUSED = "refused"
+
+
+class Trouble(StrEnum):
+    OUTAGE = "outage"
+    TAKEOVER = "takeover"
+    DROPPED = "dropped"
 
 
 class IgnoredTopic(Struct):
@@ -71,7 +102,18 @@ class DaemonStatus(Struct):
     reload_problem: str | None
     behind: bool = False  # input arrives faster than it is handled
     broker_dropped: int | None = None  # None if the broker does not say
-    troubles: dict[str, str] = {}  # the summary of each open alert about the daemon itself, by a word from TROUBLES
+    troubles: dict[str, str] = {}  # the summary of each open alert about the daemon itself, by its Trouble
+    thinned_at: float | None = None  # when history was last thinned to keep within state.max_disk
+    thinned_bytes: int = 0
+
+    def thinning(self, now: float) -> str | None:
+        """A sentence, while that is news."""
+        if self.thinned_at is None or now - self.thinned_at > WEEK:
+            return None
+        return (
+            f"The store is near state.max_disk, so older readings were thinned ({self.thinned_bytes / 1e6:,.1f} MB "
+            "so far). Raise it, or shorten state.retention."
+        )
 
 
 class SensorInfo(Struct):
@@ -90,15 +132,61 @@ class AssetDetail(Struct):
     reference_version: int | None
 
 
-def worst_first(asset: AssetStatus) -> tuple[int, bool, bool, str]:
-    """A sort key. Scores count only coarsely, or a live list would never hold still."""
-    warned = any(alert.severity == "warning" and not alert.silenced for alert in asset.alerts)
-    near = asset.state == "normal" and (asset.score or 0.0) >= _NEAR_THRESHOLD
-    return STATES.index(asset.state), not warned, not near, asset.name
+class SensorReading(Struct):
+    name: str
+    unit: str
+    observed: float | None
+    expected: float | None
+    share: float | None  # its part in the score
+    left_out: str | None
+
+
+class Explanation(Struct):
+    """Why there was, or was not, an alert at one time."""
+
+    asset: str
+    at: float
+    finding: Finding = "no_reading"
+    headline: str = ""
+    remarks: list[str] = []
+    reading: float | None = None  # the time of the reading that stood then
+    score: float | None = None
+    threshold: float = 1.0
+    model_version: int | None = None
+    silenced: bool = False
+    sensors: list[SensorReading] = []
+    alerts: list[Alert] = []  # those that were open
+
+
+def lesson(alert: Alert) -> str:
+    """What accepting the alert would teach."""
+    named = [*(blame.name for blame in alert.present.sensors), *(cause.sensor for cause in alert.causes)]
+    sensors = _listed(list(dict.fromkeys(named)))
+    if alert.kind == "drift":
+        return f"The present behaviour of {sensors} becomes the reference; slow change is then measured from there."
+    if alert.kind != "anomaly":
+        return "The alert closes, and no other opens until its cause has cleared. Limits stay as they are."
+    if alert.end is None:
+        period = "The alert closes. What it has seen, and more of the same in the next day or two,"
+    else:
+        period = f"The {spoken(alert.end - alert.start)} that this alert lasted"
+    return f"{period} will be learned as normal for {sensors}. Such readings will then no longer alert."
+
+
+def _listed(sensors: list[str]) -> str:
+    *others, last = [*sensors[:5], "others"] if len(sensors) > 5 else sensors or ["the asset"]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def alert_json(alert: Alert) -> dict[str, Any]:
-    return alert.payload() | {"verdict": alert.verdict, "silenced": alert.silenced}
+    actions = [_dated(structs.asdict(action), "time") for action in alert.actions]
+    own = {"verdict": alert.verdict, "silenced": alert.silenced, "trend": alert.trend, "actions": actions}
+    return alert.payload() | own
+
+
+def explanation_json(explanation: Explanation) -> dict[str, Any]:
+    entry = _dated(structs.asdict(explanation), "at", "reading")
+    return entry | {"alerts": list(map(alert_json, explanation.alerts))}
 
 
 def asset_json(asset: AssetStatus) -> dict[str, Any]:
@@ -108,7 +196,7 @@ def asset_json(asset: AssetStatus) -> dict[str, Any]:
 
 
 def daemon_json(daemon: DaemonStatus) -> dict[str, Any]:
-    return _dated(to_builtins(daemon), "started")
+    return _dated(to_builtins(daemon), "started", "thinned_at") | {"thinning": daemon.thinning(time.time())}
 
 
 def model_json(model: ModelRecord, active: int | None, reference: int | None) -> dict[str, Any]:

@@ -1,13 +1,17 @@
-"""The output of `status`, `alerts` and `models`."""
+"""The output of `status`, `explain` and `models`."""
 
+import time
+from datetime import datetime
 from typing import Any
 
 from msgspec import convert
 
 from rbmwatch.cli.output import moment, print_json, print_table, say
 from rbmwatch.errors import unknown_asset
+from rbmwatch.events import Alert
+from rbmwatch.ranking import gravest_first, worst_first
 from rbmwatch.records import AssetRecord, ModelRecord
-from rbmwatch.views import AssetStatus, DaemonStatus, asset_json, daemon_json, model_json, worst_first
+from rbmwatch.views import AssetStatus, DaemonStatus, Explanation, asset_json, daemon_json, explanation_json, model_json
 
 
 def print_status(data: dict[str, Any], name: str | None, as_json: bool) -> None:
@@ -20,7 +24,9 @@ def print_status(data: dict[str, Any], name: str | None, as_json: bool) -> None:
         about = daemon and daemon_json(daemon)
         print_json({"running": daemon is not None, "daemon": about, "assets": list(map(asset_json, assets))})
         return
-    for line in _daemon_lines(daemon):
+    if daemon and _hears(daemon):
+        say(f"The daemon is listening to {daemon.broker.address}: {daemon.broker.detail}.")
+    for line in daemon_problems(daemon):
         say(line)
     print()
     if not assets:
@@ -60,24 +66,59 @@ def print_models(models: list[tuple[AssetRecord, ModelRecord]], as_json: bool) -
         print("No models yet.")
 
 
-def _daemon_lines(daemon: DaemonStatus | None) -> list[str]:
+def print_explanation(explanation: Explanation, as_json: bool) -> None:
+    if as_json:
+        print_json(explanation_json(explanation))
+        return
+    say(f"{explanation.asset} at {datetime.fromtimestamp(explanation.at).astimezone():%Y-%m-%d %H:%M:%S %Z}")
+    for line in (explanation.headline, *explanation.remarks):
+        say(line)
+    if explanation.sensors:
+        print()
+        print_table(
+            ["sensor", "read", "expected", "unit", "share", "note"],
+            (
+                (
+                    sensor.name,
+                    sensor.observed,
+                    sensor.expected,
+                    sensor.unit,
+                    None if sensor.share is None else f"{sensor.share:.0%}",
+                    f"not judged: {sensor.left_out}" if sensor.left_out else "",
+                )
+                for sensor in explanation.sensors
+            ),
+        )
+
+
+def _hears(daemon: DaemonStatus) -> bool:
+    return daemon.broker.connected and not daemon.broker.problem
+
+
+def daemon_problems(daemon: DaemonStatus | None) -> list[str]:
     if daemon is None:
         return ["The daemon is not running, so nothing is watched. This is what it last knew."]
     broker, sink = daemon.broker, daemon.alert_broker
-    hearing = broker.connected and not broker.problem
-    lines = [f"The daemon is {'listening to' if hearing else 'DEAF to'} {broker.address}: {broker.detail}."]
+    lines = [] if _hears(daemon) else [f"The daemon is DEAF to {broker.address}: {broker.detail}."]
     if sink and not sink.connected:
         lines.append(f"Alerts cannot reach {sink.address}: {sink.detail}.")
     lines += [f"{summary}." for cause, summary in daemon.troubles.items() if cause != "outage"]
     if waiting := sum(daemon.outbox.values()):
         lines.append(f"{waiting} alert messages wait in the outbox.")
+    if thinning := daemon.thinning(time.time()):
+        lines.append(thinning)
     if daemon.reload_problem:
         lines.append(f"The last reload failed: {daemon.reload_problem}")
     return lines
 
 
+def _alert_note(alert: Alert) -> str:
+    words = [alert.id, alert.is_note and "for review", alert.trend, alert.acknowledged and "acknowledged"]
+    return f"{alert.present.summary} ({', '.join(str(word) for word in words if word)})"
+
+
 def _note(asset: AssetStatus) -> str:
-    notes = [f"{alert.present.summary} ({alert.id})" for alert in asset.alerts] or [asset.waiting]
+    notes = list(map(_alert_note, sorted(asset.alerts, key=gravest_first))) or [asset.waiting]
     if asset.model_version is None:
         notes.append(asset.last_training)
     if asset.silenced_until:

@@ -24,7 +24,7 @@ AnyAsset = Annotated[str | None, typer.Argument(metavar="[ASSET]")]
 def status(
     asset: AnyAsset = None, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None
 ) -> None:
-    """Show each asset's state, worst first."""
+    """Show each asset's state, in the order in which to visit them."""
     from rbmwatch.cli.client import ask
     from rbmwatch.cli.listings import print_status
     from rbmwatch.commands import Status
@@ -72,11 +72,50 @@ def models(
 
 
 @app.command()
-def accept(target: Target, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None) -> None:
+def link(
+    new: Annotated[bool, typer.Option("--new", help="First void all links that have been given out.")] = False,
+    as_json: o.AsJson = False,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
+    """Print the operator's link, which opens the status page with its buttons."""
+    from rbmwatch.cli.client import opened
+    from rbmwatch.cli.output import print_json, remark
+    from rbmwatch.credentials import Credentials
+
+    with opened(o.settings_from(config, state_dir)) as store:
+        page, credentials = store.get("page"), Credentials(store.folder)
+    if not page:
+        raise UserError("the daemon has not served its page from this state folder yet; start `rbmwatch run` first")
+    if new:
+        credentials.renew()
+    if as_json:
+        print_json({"link": credentials.operator_link(page), "key": credentials.operator_key()})
+    else:
+        print(credentials.operator_link(page))
+        remark("Whoever has this link can answer alerts and silence assets. `rbmwatch link --new` voids it.")
+
+
+@app.command()
+def ack(target: Target, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None) -> None:
+    """Say that somebody is on an alert: it stays open, without reminders."""
+    from rbmwatch.commands import Ack
+
+    _tell(Ack(target), as_json, config, state_dir)
+
+
+@app.command()
+def accept(
+    target: Target,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be learned.")] = False,
+    as_json: o.AsJson = False,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
     """Say that an alert was normal: it closes and is learned."""
     from rbmwatch.commands import Accept
 
-    _tell(Accept(target), as_json, config, state_dir)
+    _tell(Accept(target, dry_run=dry_run), as_json, config, state_dir)
 
 
 @app.command()
@@ -88,6 +127,14 @@ def confirm(target: Target, as_json: o.AsJson = False, config: o.Config = None, 
 
 
 @app.command()
+def undo(target: Target, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None) -> None:
+    """Take back an alert's last ack, accept or confirm."""
+    from rbmwatch.commands import Undo
+
+    _tell(Undo(target), as_json, config, state_dir)
+
+
+@app.command()
 def silence(
     asset: o.AssetName,
     duration: Annotated[str, typer.Option("--for", metavar="TIME", help="Such as 2h; 0s ends a silence.")],
@@ -95,7 +142,7 @@ def silence(
     config: o.Config = None,
     state_dir: o.StateDir = None,
 ) -> None:
-    """Cover maintenance: new alerts are not sent, and readings are not learned."""
+    """Cover maintenance: alerts keep quiet, and readings are not learned."""
     from rbmwatch.commands import Silence
 
     _tell(Silence(asset, o.seconds(duration)), as_json, config, state_dir)
@@ -149,7 +196,12 @@ def forget(
 
 
 @app.command()
-def export(asset: o.AssetName, config: o.Config = None, state_dir: o.StateDir = None) -> None:
+def export(
+    asset: o.AssetName,
+    scores: Annotated[bool, typer.Option("--scores", help="Add the score that each reading got.")] = False,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
     """Write an asset's stored readings as CSV."""
     from rbmwatch.cli.client import opened
     from rbmwatch.files import write_csv
@@ -157,9 +209,13 @@ def export(asset: o.AssetName, config: o.Config = None, state_dir: o.StateDir = 
 
     with opened(o.settings_from(config, state_dir)) as store, store.snapshot():
         record = store.asset(asset)
+        title = "score"
+        while title in record.sensors:
+            title = f"rbmwatch_{title}"
+        names = [*record.sensors, title] if scores else record.sensors
         for number, page in enumerate(store.readings.pages(record.id)):
-            values = History.join([page], len(record.sensors)).values
-            write_csv(sys.stdout.buffer, record.sensors, page.times, values.T, header=not number)
+            columns = [*History.join([page], len(record.sensors)).values.T, page.scores.round(3)]
+            write_csv(sys.stdout.buffer, names, page.times, columns[: len(names)], header=not number)
 
 
 @app.command()

@@ -1,22 +1,30 @@
 """What the web server may read of the daemon, from its own threads. The store is read over a private connection."""
 
+import logging
 import math
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 
+from msgspec import msgpack
+
+from rbmwatch.commands import Answer, Order
+from rbmwatch.credentials import Credentials
 from rbmwatch.daemon.daemon import Daemon
 from rbmwatch.detect.expectations import expectations
-from rbmwatch.errors import UserError
-from rbmwatch.records import ModelRecord
+from rbmwatch.errors import UserError, unknown_asset
+from rbmwatch.events import Alert
+from rbmwatch.hindsight import explain, models_at_work
 from rbmwatch.rows import History
 from rbmwatch.store import Store
-from rbmwatch.views import AssetDetail, AssetStatus, DaemonStatus, IgnoredTopic, SensorInfo
+from rbmwatch.views import AssetDetail, AssetStatus, DaemonStatus, Explanation, IgnoredTopic, SensorInfo
 from rbmwatch.web.source import Replay
 
+log = logging.getLogger(__name__)
+
 _LONGEST_WAIT = 0.02
+_PATIENCE = 15.0  # for the loop to answer a command
 _MOST_VALUES = 12_000_000  # read for one chart: a week and its lead-in of a dozen sensors, once a second
 _PIECE_VALUES = 4096
 
@@ -26,7 +34,12 @@ class LiveView:
         self._daemon = daemon
         self._overview = daemon.runtime.engine.overview
         self.folder = daemon.runtime.store.folder
+        self.credentials = Credentials(self.folder)
         self._own_until = 0.0
+        try:
+            self.credentials.ensure()
+        except UserError as error:  # a full disk must not stop the watching
+            log.error("%s; the page has no buttons until `rbmwatch link --new` succeeds", error)
 
     def give_way(self) -> None:
         working = self._daemon.working
@@ -79,16 +92,40 @@ class LiveView:
         ]
         return AssetDetail(status, sensors, alerts, models, record.reference_version)
 
+    def alert(self, alert_id: str) -> Alert | None:
+        with self._store() as store:
+            return store.alert(alert_id)
+
+    def explain(self, name: str, at: float) -> Explanation:
+        if (asset := self._overview.profile(name)) is None:
+            raise unknown_asset(name)
+        self.give_way()
+        with self._store() as store:
+            return explain(store, asset.record, asset.settings, at)
+
+    def execute(self, command: Order) -> Answer:
+        """It goes through the store, as the command line's do."""
+        deadline = time.monotonic() + _PATIENCE
+        try:
+            with Store(self.folder) as store:
+                key = store.submit(msgpack.encode(command))
+                while not (answer := store.answer(key)) and time.monotonic() < deadline:
+                    time.sleep(0.02)
+                store.withdraw(key)
+        except sqlite3.Error as error:
+            raise UserError(f"cannot write to the store: {error}") from None
+        if not answer:
+            raise UserError("the daemon did not answer in time; look whether that was done, and see its log")
+        return msgpack.decode(answer, type=Answer)
+
     @contextmanager
     def replay(self, name: str, start: float, end: float) -> Iterator[Replay]:
         if (asset := self._overview.profile(name)) is None:
             yield Replay(False, iter(()))
             return
-        key, sensors, version = asset.record.id, list(asset.record.sensors), asset.record.model_version or 0
+        key, sensors = asset.record.id, list(asset.record.sensors)
         with self._store() as store:
-            kept = [record for record in store.models(key) if record.version <= version]
-            since = [-math.inf, *(_took_over(*pair) for pair in pairwise(kept))]
-            models = [(at, store.model(key, record.version) or b"") for at, record in zip(since, kept, strict=False)]
+            models = [(at, store.model(key, model.version) or b"") for at, model in models_at_work(store, asset.record)]
             partial, pages = store.readings.spread(key, start, math.nextafter(end, math.inf), _MOST_VALUES)
             yield Replay(partial, expectations(self._pieces(pages, len(sensors)), sensors, models, asset.rates))
 
@@ -108,8 +145,3 @@ class LiveView:
                 yield store
         except sqlite3.Error as error:
             raise UserError(f"cannot read the store: {error}") from None
-
-
-def _took_over(before: ModelRecord, model: ModelRecord) -> float:
-    """About when its history ended. Where models are no longer kept, the nearest one stands in."""
-    return model.last if model.version == before.version + 1 else (before.last + model.last) / 2

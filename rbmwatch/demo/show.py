@@ -15,6 +15,7 @@ from rbmwatch.background import in_background
 from rbmwatch.commands import Confirm
 from rbmwatch.config.load import validated
 from rbmwatch.config.settings import Settings
+from rbmwatch.credentials import Credentials
 from rbmwatch.daemon.daemon import Daemon
 from rbmwatch.daemon.service import started
 from rbmwatch.demo.pump import Pump
@@ -56,6 +57,7 @@ def show(listen: str | None, duration: float | None) -> None:
         )
         with started(lambda: settings) as (daemon, url):
             say(f"Status page: {url}   Broker: {settings.mqtt.address}   Ctrl-C stops.")
+            say(f"The same with the operator's buttons: {Credentials(daemon.runtime.store.folder).operator_link(url)}")
             story = in_background(_tell, daemon, settings, deadline)
             story.add_done_callback(lambda _: setattr(daemon, "stopping", True))
             daemon.run()

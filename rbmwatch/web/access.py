@@ -3,6 +3,7 @@
 import base64
 import hmac
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 from werkzeug import Request
 from werkzeug.exceptions import Forbidden, Unauthorized
@@ -13,7 +14,8 @@ from rbmwatch.errors import ConfigError
 
 class Access:
     def __init__(self, settings: HttpSettings, bound_to: str) -> None:
-        self._login, self._own_name = b"", settings.address[0].lower()
+        self._login = b""
+        self._own_names = {"localhost", settings.address[0].lower(), urlsplit(settings.public_url or "").hostname}
         # With TLS, the certificate already gives a false name away.
         self._checks_host = ip_address(bound_to).is_loopback and not settings.cert_file
         if settings.username:
@@ -28,7 +30,7 @@ class Access:
             if scheme.lower() != "basic" or not hmac.compare_digest(token.strip().encode(), self._login):
                 raise Unauthorized("a username and password are needed")
         elif self._checks_host and self._foreign(request.headers.get("Host", "localhost").lower()):
-            raise Forbidden("on loopback, rbmwatch answers only to localhost or an IP address, or with a password")
+            raise Forbidden("without a password, rbmwatch answers only to localhost, an IP address or http.public_url")
 
     def _foreign(self, host: str) -> bool:
         """A web site can point its own name at 127.0.0.1 and then read us from a browser. Its name gives it away."""
@@ -36,5 +38,5 @@ class Access:
         try:
             ip_address(name)
         except ValueError:
-            return name not in ("localhost", self._own_name) and not name.endswith(".localhost")
+            return name not in self._own_names and not name.endswith(".localhost")
         return False

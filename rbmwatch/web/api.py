@@ -12,16 +12,19 @@ from msgspec import structs
 from werkzeug.exceptions import BadRequest, NotFound
 
 from rbmwatch.clock import DAY, parse_duration, rfc3339
-from rbmwatch.events import Alert
+from rbmwatch.events import Alert, Deed
+from rbmwatch.ranking import gravest_first, worst_first
 from rbmwatch.views import (
     STATES,
     AssetDetail,
+    AssetStatus,
     IgnoredTopic,
     alert_json,
     asset_json,
     daemon_json,
+    explanation_json,
+    lesson,
     model_json,
-    worst_first,
 )
 from rbmwatch.web.plots import Plot
 from rbmwatch.web.shell import command
@@ -42,32 +45,44 @@ def fleet(source: DaemonView, query: Query) -> Json:
     if state and state not in STATES:
         raise BadRequest(f"state must be one of {', '.join(STATES)}")
     counts, matching = Counter[str](), []
+    attention = 0
     for status in source.assets():
         counts[status.state] += 1
-        if search in status.name.casefold() and state in (None, status.state):
+        attention += status.needs_attention
+        if search in _searched(status) and state in (None, status.state):
             matching.append((worst_first(status), status))
     shown = []
     for _, status in heapq.nsmallest(int(limit), matching):
         source.give_way()
+        status.alerts.sort(key=gravest_first)
         shown.append(asset_json(status) | {"sparkline": source.sparkline(status.name)})
-    states = {state: counts[state] for state in STATES}
-    return _about(source) | {"heard": source.heard(), "states": states, "matching": len(matching), "assets": shown}
+    return _about(source) | {
+        "heard": source.heard(),
+        "states": {state: counts[state] for state in STATES},
+        "attention": attention,
+        "matching": len(matching),
+        "assets": shown,
+    }
 
 
 def asset(source: DaemonView, query: Query) -> Json:
     limit = int(_number(query, "limit", 100))
     detail = _detail(source, query, limit + 1)
     status = detail.status
-    alerts = detail.alerts[: len(status.alerts) + limit]
+    closed = [alert for alert in detail.alerts if alert.end is not None]
+    alerts = [*sorted(status.alerts, key=gravest_first), *closed[:limit]]
+    if "alert" in query and all(alert.id != query["alert"] for alert in alerts):  # an old link's, however far back
+        alerts += [alert for alert in [source.alert(query["alert"])] if alert and alert.asset == status.name]
     return _about(source) | {
         "asset": asset_json(status),
         "sensors": detail.sensors,
-        "alerts": [alert_json(alert) | {"commands": _commands(source, alert)} for alert in alerts],
-        "more": len(alerts) < len(detail.alerts),
+        "alerts": [_with_answers(source, alert) for alert in alerts],
+        "more": len(closed) > limit,
         "models": [model_json(model, status.model_version, detail.reference_version) for model in detail.models],
         "commands": {
             "silence": command("silence", status.name, source.folder, "--for", "2h"),
             "unsilence": command("silence", status.name, source.folder, "--for", "0s"),
+            "link": command("link", None, source.folder),
         },
     }
 
@@ -98,6 +113,11 @@ def series(source: DaemonView, query: Query) -> Json:
     return plot.json() | {"partial": replay.partial, "alerts": alerts}
 
 
+def explain(source: DaemonView, query: Query) -> Json:
+    name = _detail(source, query, 0).status.name
+    return explanation_json(source.explain(name, _number(query, "at", time.time())))
+
+
 def ignored(source: DaemonView, query: Query) -> Json:
     entries = sorted(source.ignored(), key=lambda entry: (entry.reason, entry.topic))
     return _about(source) | {"topics": list(map(_ignored_json, entries))}
@@ -114,9 +134,26 @@ def _about(source: DaemonView) -> Json:
     return {"now": rfc3339(round(time.time(), 3)), "daemon": daemon_json(source.daemon())}
 
 
-def _commands(source: DaemonView, alert: Alert) -> dict[str, str | None]:
-    verbs = {"anomaly": ("accept", "confirm"), "drift": ("accept",)}.get(alert.kind, () if alert.end else ("accept",))
-    return {verb: command(verb, alert.id, source.folder) for verb in verbs}
+def _searched(asset: AssetStatus) -> str:
+    return "\n".join([asset.name, *(f"{name}={value}" for name, value in asset.labels.items())]).casefold()
+
+
+def _with_answers(source: DaemonView, alert: Alert) -> Json:
+    """With what can be done to it now."""
+    learnable, is_open = alert.kind in ("anomaly", "drift"), alert.end is None
+    verdicts: dict[Deed, bool] = {"confirm": learnable, "accept": learnable or is_open}
+    offers: dict[Deed, bool] = {
+        "ack": is_open and alert.acknowledged is None,
+        "confirm": verdicts["confirm"] and alert.verdict != "confirmed",
+        "accept": verdicts["accept"] and alert.verdict != "accepted",
+        "undo": bool(alert.standing),
+    }
+    return alert_json(alert) | {
+        "offers": [deed for deed, possible in offers.items() if possible],
+        "undoes": alert.standing[-1] if alert.standing else None,
+        "lesson": lesson(alert),
+        "commands": {deed: command(deed, alert.id, source.folder) for deed, fits in verdicts.items() if fits},
+    }
 
 
 def _detail(source: DaemonView, query: Query, closed: int) -> AssetDetail:

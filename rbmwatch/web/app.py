@@ -11,10 +11,10 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from msgspec import json
 from prometheus_client import generate_latest
 from werkzeug import Request, Response
-from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, ServiceUnavailable
+from werkzeug.exceptions import HTTPException, NotFound, ServiceUnavailable
 
 from rbmwatch.errors import UserError
-from rbmwatch.web import api
+from rbmwatch.web import actions, api
 from rbmwatch.web.access import Access
 from rbmwatch.web.metrics import registry
 from rbmwatch.web.source import DaemonView
@@ -22,6 +22,7 @@ from rbmwatch.web.source import DaemonView
 log = logging.getLogger(__name__)
 
 View = Callable[[Request], Response]
+JsonView = Callable[[DaemonView, Request], api.Json]
 
 _KINDS = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml", "txt": "text/plain"}
 _MOST_WAITING = 8  # on each path
@@ -34,7 +35,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "Vary": "Accept-Encoding",
 }
-_WITH_STATUS = {401: {"WWW-Authenticate": 'Basic realm="rbmwatch", charset="UTF-8"'}, 405: {"Allow": "GET, HEAD"}}
+_WITH_STATUS = {401: {"WWW-Authenticate": 'Basic realm="rbmwatch", charset="UTF-8"'}}
 
 
 class WebApp:
@@ -46,9 +47,10 @@ class WebApp:
             if (kind := _KINDS.get(file.name.rpartition(".")[2]))
         }
         self._files["/"] = self._files.pop("/static/index.html")
-        self._views = {"/metrics": _queued(self._metrics)}
-        for view in (api.fleet, api.asset, api.series, api.ignored):
-            self._views[f"/api/{view.__name__}"] = _queued(partial(self._json, view))
+        self._views = {"/metrics": _queued(self._metrics), "/api/key": _queued(partial(self._json, actions.key))}
+        for view in (api.fleet, api.asset, api.series, api.explain, api.ignored):
+            self._views[f"/api/{view.__name__}"] = _queued(partial(self._json, _of_query(view)))
+        self._act = _queued(partial(self._json, actions.act))
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)
@@ -66,8 +68,11 @@ class WebApp:
         return response(environ, start_response)
 
     def _answer(self, request: Request) -> Response:
-        if request.method not in ("GET", "HEAD"):
-            raise MethodNotAllowed(description="rbmwatch is read-only over HTTP; use the command line")
+        allowed = ("POST",) if actions.PATH.fullmatch(request.path) else ("GET", "HEAD")
+        if request.method not in allowed:
+            return Response(f"this path takes {' or '.join(allowed)}\n", 405, {"Allow": ", ".join(allowed)})
+        if request.method == "POST":
+            return self._act(request)  # its key decides; the viewer's password has no part in that
         if request.path == "/-/healthy":
             return Response("healthy\n") if self._source.daemon().healthy else Response("the loop has stalled\n", 503)
         if request.path == "/-/ready":
@@ -86,15 +91,19 @@ class WebApp:
         except UserError as error:
             raise ServiceUnavailable(str(error)) from None
 
-    def _json(self, view: Callable[[DaemonView, api.Query], api.Json], request: Request) -> Response:
-        query = {key: text for key, text in request.args.items(multi=True) if text}  # an empty field is no filter
+    def _json(self, view: JsonView, request: Request) -> Response:
         try:
-            status, answer = 200, view(self._source, query)
+            status, answer = 200, view(self._source, request)
         except HTTPException as error:
             status, answer = error.code or 400, {"error": error.description}
         except UserError as error:
             status, answer = 503, {"error": str(error)}
         return Response(json.encode(answer), status, content_type="application/json; charset=utf-8")
+
+
+def _of_query(view: Callable[[DaemonView, api.Query], api.Json]) -> JsonView:
+    """An empty field is no filter."""
+    return lambda source, request: view(source, {key: text for key, text in request.args.items(multi=True) if text})
 
 
 def _queued(view: View) -> View:

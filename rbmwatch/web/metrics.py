@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 from rbmwatch.events import Alert
-from rbmwatch.views import PROBLEMS, STATES, TROUBLES, AssetStatus, DaemonStatus, LinkStatus
+from rbmwatch.views import STATES, AssetStatus, DaemonStatus, LinkProblem, LinkStatus, Trouble
 from rbmwatch.web.source import DaemonView
 
 MOST_ALERTS = 10  # series for each asset
@@ -76,6 +76,7 @@ def _of_daemon(daemon: DaemonStatus, assets: list[AssetStatus]) -> Iterator[tupl
         ("readings_scored_total", "Readings that got a score.", daemon.scored),
         ("readings_unstored_total", "Readings that could not be stored.", daemon.unstored),
         ("store_problem", "Whether the store cannot be written.", bool(daemon.store_problem)),
+        ("store_thinned_bytes_total", "History that was thinned to keep within state.max_disk.", daemon.thinned_bytes),
         ("reload_failed", "Whether the last reload of the configuration failed.", bool(daemon.reload_problem)),
         ("outbox_dropped_total", "Alerts dropped from a full outbox.", daemon.undelivered),
         ("broker_dropped_total", "Messages that the broker says it dropped, for any client.", daemon.broker_dropped),
@@ -85,7 +86,7 @@ def _of_daemon(daemon: DaemonStatus, assets: list[AssetStatus]) -> Iterator[tupl
     yield from _of_link("mqtt", "the broker", daemon.broker)
     if daemon.alert_broker:
         yield from _of_link("alert_broker", "the broker for alerts", daemon.alert_broker)
-    troubles = _by("reason", dict.fromkeys(daemon.troubles, 1), TROUBLES)
+    troubles = _by("reason", dict.fromkeys(daemon.troubles, 1), Trouble)
     yield "trouble", "Whether an alert about the daemon itself is open.", troubles
     rejected = _by("reason", daemon.rejected, _REJECTIONS)
     yield "messages_rejected_total", "Messages that were malformed or past a limit.", rejected
@@ -97,42 +98,51 @@ def _of_daemon(daemon: DaemonStatus, assets: list[AssetStatus]) -> Iterator[tupl
 def _of_link(prefix: str, broker: str, link: LinkStatus) -> Iterator[tuple[str, str, Series]]:
     yield f"{prefix}_connected", f"Whether {broker} is connected.", [({}, link.connected)]
     problem = {link.problem: 1} if link.problem else {}
-    yield f"{prefix}_problem", f"What is wrong with the connection to {broker}.", _by("reason", problem, PROBLEMS)
+    yield f"{prefix}_problem", f"What is wrong with the connection to {broker}.", _by("reason", problem, LinkProblem)
 
 
 def _by(label: str, counts: Mapping[str, int], known: Iterable[str] = ()) -> Series:
-    return [({label: key}, count) for key, count in {**dict.fromkeys(known, 0), **counts}.items()]
+    return [({label: str(key)}, count) for key, count in {**dict.fromkeys(known, 0), **counts}.items()]
 
 
 def _of_assets(assets: list[AssetStatus]) -> Iterator[tuple[str, str, Series]]:
     labels = [{"asset": asset.name} for asset in assets]
     for name, field, meaning in _FIELDS:
         yield name, meaning, zip(labels, map(attrgetter(field), assets), strict=True)
-    firing = (
-        any(not (alert.silenced or alert.is_note) for alert in asset.alerts) if asset.alerts else 0 for asset in assets
-    )
-    yield (
-        "alert_firing",
-        "Whether the asset has an open alert that is neither silenced nor a note.",
-        zip(labels, firing, strict=True),
-    )
+    firing = zip(labels, map(attrgetter("needs_attention"), assets), strict=True)
+    yield "alert_firing", "Whether the asset has an open alert that is neither silenced nor a note.", firing
+    yield "asset_info", "The asset's labels.", ((_labels(a), 1) for a in assets)
     yield "asset_state", "The asset's present state.", (({"asset": a.name, "state": a.state}, 1) for a in assets)
     progress = (({"asset": a.name}, a.progress) for a in assets if a.progress < 1)
     yield "learning_progress_ratio", "Progress towards a first model, then towards a day of history.", progress
+    irregular = (({"asset": a.name, "reason": one.reason}, one.count) for a in assets for one in a.irregular)
+    yield "readings_irregular_total", "Readings that did not come as they should.", irregular
     failed = (({"asset": a.name}, 1) for a in assets if a.training_failed)
     yield "training_failed", "The asset's last training failed.", failed
-    opened = ((own, 1) for a in assets if a.alerts for own in _alert_labels(a.alerts))
+    opened = ((own, 1) for a in assets if a.alerts for own in _alert_labels(a, a.audible))
     yield "alert", "An open alert, with the sensor that it blames most.", opened
     closed = (
-        (own, 1) for a in assets if a.recent for own in _alert_labels(a.recent) if own not in _alert_labels(a.alerts)
+        (own, 1)
+        for a in assets
+        if a.recent and not a.silenced_until
+        for own in _alert_labels(a, a.recent)
+        if own not in _alert_labels(a, a.audible)
     )
     yield "alert_recent", "An alert that closed in the last five minutes, so that no scrape misses a short one.", closed
 
 
-def _alert_labels(alerts: list[Alert]) -> list[dict[str, str]]:
+def _labels(asset: AssetStatus) -> dict[str, str]:
+    return asset.labels | {"asset": asset.name}
+
+
+def _alert_labels(asset: AssetStatus, alerts: list[Alert]) -> list[dict[str, str]]:
+    """With the asset's own labels, so that Alertmanager can route by them."""
     keys = dict.fromkeys(
-        (alert.asset, alert.kind, alert.severity, alert.sensors[0].name if alert.sensors else "")
+        (alert.kind, alert.severity, alert.sensor or "")
         for alert in sorted(alerts, key=lambda alert: alert.severity != "warning")
         if not alert.silenced and alert.verdict != "accepted"
     )
-    return [dict(zip(("asset", "kind", "severity", "sensor"), key, strict=True)) for key in list(keys)[:MOST_ALERTS]]
+    return [
+        _labels(asset) | {"kind": kind, "severity": severity, "sensor": sensor}
+        for kind, severity, sensor in list(keys)[:MOST_ALERTS]
+    ]

@@ -8,12 +8,12 @@ import sysconfig
 from pathlib import Path
 
 
-def command(verb: str, target: str, folder: Path, *options: str) -> str | None:
+def command(verb: str, target: str | None, folder: Path, *options: str) -> str | None:
     """None if no shell could pass the target on."""
-    if "\0" in target:
+    if target and "\0" in target:
         return None
     flags = [*options, "--state-dir", str(folder)]
-    words = [*flags, "--", target] if target.startswith("-") else [target, *flags]
+    words = flags if target is None else [*flags, "--", target] if target.startswith("-") else [target, *flags]
     return " ".join(map(_quote, [*_as_owner(), *_program(), verb, *words]))
 
 

@@ -5,8 +5,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from rbmwatch.commands import Answer, Order
+from rbmwatch.credentials import Credentials
+from rbmwatch.events import Alert
 from rbmwatch.rows import Floats, History
-from rbmwatch.views import AssetDetail, AssetStatus, DaemonStatus, IgnoredTopic
+from rbmwatch.views import AssetDetail, AssetStatus, DaemonStatus, Explanation, IgnoredTopic
 
 
 class Replay(NamedTuple):
@@ -20,6 +23,9 @@ class DaemonView(Protocol):
     @property
     def folder(self) -> Path:
         """The state folder."""
+
+    @property
+    def credentials(self) -> Credentials: ...
 
     def give_way(self) -> None:
         """Let the scoring loop finish its batch. Long work calls this often; it is cheap and its wait is bounded."""
@@ -37,5 +43,12 @@ class DaemonView(Protocol):
 
     def detail(self, name: str, closed: int) -> AssetDetail | None:
         """With every open alert, and the newest `closed` of the others."""
+
+    def alert(self, alert_id: str) -> Alert | None: ...
+
+    def explain(self, name: str, at: float) -> Explanation: ...
+
+    def execute(self, command: Order) -> Answer:
+        """Hand it to the loop, and wait for the answer."""
 
     def replay(self, name: str, start: float, end: float) -> AbstractContextManager[Replay]: ...

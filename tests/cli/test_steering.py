@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 
@@ -36,6 +37,11 @@ def test_an_operators_day(tmp_path, mosquitto, probe, running):
         assert alert["severity"] == "warning"
         assert alert["id"] in daemon.cli("alerts").stdout
 
+        assert "will be learned as normal for flow" in daemon.cli("accept", PUMP, "--dry-run").stdout
+        daemon.cli("ack", PUMP)
+        assert [one["acknowledged"] is None for one in daemon.json("report")["visits"][0]["alerts"]] == [False]
+        assert "no longer acknowledged" in daemon.cli("undo", PUMP).stdout
+        assert "An alert was open" in daemon.cli("explain", PUMP, "--at", alert["start"]).stdout
         daemon.cli("accept", alert["id"])
         watch([], lambda: probe.alerts(status="resolved") and daemon.metric("model_version") == 2)
         watch(recording.take(100, clogged=True) + recording.take(100), lambda: daemon.metric("readings_total") == 3320)
@@ -46,7 +52,9 @@ def test_an_operators_day(tmp_path, mosquitto, probe, running):
         assert "model 3 is at work" in daemon.cli("retrain", PUMP).stdout
         assert "silenced until" in daemon.cli("silence", PUMP, "--for", "2h").stdout
         assert "silenced until" in daemon.cli("status").stdout
-        assert len(daemon.export(PUMP)) == 3320
+        rows = list(csv.DictReader(daemon.cli("export", PUMP, "--scores").stdout.splitlines()))
+        assert (len(rows), rows[0]["score"]) == (3320, "")
+        assert float(rows[3010]["score"]) < 1 < float(rows[3100]["score"])
 
         daemon.cli("forget", PUMP)
         assert daemon.json("status")["assets"] == []

@@ -19,6 +19,7 @@ def test_the_demo_names_the_sensor_and_stops_on_ctrl_c(tmp_path):
         until(lambda: "ALERT" in demo.log)
         assert "ALERT plant/pump1: flow is " in demo.log.partition("clogs")[2]
         assert "plant/pump1" in fetch(f"http://127.0.0.1:{port}/metrics")[1]
+        assert f"http://127.0.0.1:{port}/#key=" in demo.log
         demo.process.send_signal(signal.SIGINT)
         assert demo.process.wait(30) == 0
         assert "Traceback" not in demo.log

@@ -1,9 +1,11 @@
 """The real server, source and store around an engine that the test feeds by hand, and a browser to look with."""
 
+import base64
 import json
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from types import SimpleNamespace
@@ -20,7 +22,7 @@ from rbmwatch.rows import History
 from rbmwatch.views import DaemonStatus, LinkStatus
 from rbmwatch.web.server import serving
 from tests.harness.daemon import START, Recording
-from tests.harness.processes import program
+from tests.harness.processes import program, until
 
 CONNECTED = LinkStatus("mqtt://broker.example", True, None, "connected")
 WELL = DaemonStatus(
@@ -98,6 +100,18 @@ class Site:
         finally:
             connection.close()
 
+    def post(self, path, **headers):
+        """The engine answers meanwhile, as the daemon's loop would."""
+        with ThreadPoolExecutor() as pool:
+            asked = pool.submit(self.ask, path, "POST", **headers)
+            until(lambda: self.rig.wait(0) or asked.done(), "the answer")
+            return asked.result()
+
+    def carry_out(self):
+        """The command that a page has just sent."""
+        until(self.rig.store.requests, "a command")
+        self.rig.wait(0)
+
     def amend(self, page, view, change):
         """Let `change` edit the server's answers on their way to the page."""
 
@@ -112,6 +126,10 @@ class Site:
         response = self.ask(f"/api/{view}?{urlencode(query)}")
         assert response.status == status, response.body
         return json.loads(response.body)
+
+
+def basic(login):
+    return "Basic " + base64.b64encode(login.encode()).decode()
 
 
 def self_signed(folder):

@@ -3,7 +3,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from rbmwatch.credentials import FILE, LINK_LIFE, Credentials, Refusal
+from rbmwatch.credentials import FILE, LINK_LIFE, Credentials, Pass, Refusal
 from rbmwatch.errors import UserError
 
 
@@ -18,7 +18,7 @@ def test_the_secret_is_private_and_outlasts_a_restart(credentials, tmp_path):
     key = credentials.operator_key()
     Credentials(tmp_path).ensure()
     assert (tmp_path / FILE).stat().st_mode & 0o777 == 0o600
-    assert credentials.check(key, None) == credentials.check(key, "a1") == "the operator's link"
+    assert credentials.read(key) == Pass(None)
 
 
 def test_a_link_works_for_its_alert_alone_and_expires(credentials, monkeypatch):
@@ -26,26 +26,22 @@ def test_a_link_works_for_its_alert_alone_and_expires(credentials, monkeypatch):
     fields = parse_qs(link.fragment)
     assert (link.query, fields["asset"], fields["alert"]) == ("", ["a&b/#1"], ["a1"])
     [key] = fields["key"]
-    assert credentials.check(key, "a1") == "a notification's link"
-    for other in ("a2", "operator", None):
-        with pytest.raises(Refusal, match="one alert alone"):
-            credentials.check(key, other)
+    assert credentials.read(key) == Pass("a1")
     later = time.time() + LINK_LIFE + 2
     monkeypatch.setattr(time, "time", lambda: later)
     with pytest.raises(Refusal, match="expired"):
-        credentials.check(key, "a1")
+        credentials.read(key)
 
 
 def test_a_key_that_was_cut_changed_or_voided_is_refused(credentials):
     keys = [credentials.operator_key(), credentials.alert_key("a1")]
     for key in ["", ".", "é.é.é", *(key[:-3] for key in keys), keys[1].replace("a1.", "a2.", 1)]:
-        for alert in ("a1", "a2"):
-            with pytest.raises(Refusal):
-                credentials.check(key, alert)
+        with pytest.raises(Refusal):
+            credentials.read(key)
     credentials.renew()
     for key in keys:
         with pytest.raises(Refusal):
-            credentials.check(key, "a1")
+            credentials.read(key)
 
 
 @pytest.mark.parametrize("remains", [b"", b"abc", bytes(64)])
@@ -54,4 +50,4 @@ def test_a_damaged_secret_signs_nothing_and_is_replaced(credentials, tmp_path, r
     with pytest.raises(UserError, match="damaged"):
         credentials.operator_key()
     credentials.ensure()
-    assert credentials.check(credentials.operator_key(), None)
+    assert credentials.read(credentials.operator_key()) == Pass(None)

@@ -34,9 +34,9 @@ def everything():
     blip = replace(CLOG, asset="fan", severity="info", end=1.7e9 + 1)
     unscored = replace(PUMP, score=None, free_energy=None, reconstruction_error=None)
     return scrape(
-        replace(PUMP, state="alerting", score=3.5, alerts=[CLOG]),
-        replace(PUMP, name="fan", recent=[blip], silenced_until=1.8e9, training_failed=True),
-        replace(unscored, name='new "one"\\', state="learning", model_version=None, progress=0.5),
+        replace(PUMP, state="alerting", score=3.5, alerts=[CLOG], labels={"area": "north", "kind": "pump"}),
+        replace(PUMP, name="fan", recent=[blip], training_failed=True),
+        replace(unscored, name='new "one"\\', state="learning", model_version=None, progress=0.5, silenced_until=1.8e9),
         daemon=replace(
             WELL,
             broker=LinkStatus("mqtt://broker.example", False, "credentials", "wrong password"),

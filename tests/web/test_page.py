@@ -112,19 +112,24 @@ def test_the_page_works_behind_a_password(unserved, browser):
         expect(page.locator(".name")).to_have_text("a")
 
 
-def test_commands_work_as_pasted(start_daemon, probe, page):
+def test_the_link_and_the_commands_work_as_pasted(start_daemon, probe, page):
+    def paste(line):
+        return subprocess.run([program("bash"), "-c", line], check=True, timeout=120, stdout=subprocess.PIPE).stdout
+
     name = "-p 'one' $HOME"
-    daemon = start_daemon("training.min_readings = 700", topics=["plant/{asset}"])
+    config = 'training.min_readings = 700\nassets."*".labels = { area = "north" }'
+    daemon = start_daemon(config, topics=["plant/{asset}"])
     recording = Recording(start=int(time.time()) - 900)
     until(lambda: daemon.metric("mqtt_connected"))
     probe.publish(f"plant/{name}", *recording.take(750))
     daemon.wait_for("model_version", 1)
     probe.publish(f"plant/{name}", *recording.take(30), *recording.take(60, clogged=True))
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto(f"{daemon.url}/#asset={quote(name)}")
-    for verb, outcome in (("silence", "silenced until"), ("confirm", "confirmed"), ("accept", "accepted")):
-        page.locator(f".answers [data-verb={verb}] + button").click()
-        line = page.evaluate("navigator.clipboard.readText()")
-        subprocess.run([program("bash"), "-c", line], check=True, timeout=120)
-        wake(page)
-        expect(page.locator(".pill", has_text=outcome)).to_be_visible()
+    page.goto(paste(page.locator(".locked code").text_content()).decode().strip())
+    page.get_by_text("area: north").click()
+    page.get_by_role("button", name="Acknowledge").click()
+    expect(page.locator(".pill", has_text="acknowledged")).to_be_visible()
+    assert daemon.metric("asset_info", area="north") == daemon.metric("alert", area="north") == 1
+    paste(page.request.get(f"{daemon.url}/api/asset", params={"name": name}).json()["commands"]["silence"])
+    wake(page)
+    expect(page.locator(".pill", has_text="silenced until")).to_be_visible()

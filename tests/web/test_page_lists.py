@@ -39,11 +39,12 @@ def test_open_alerts_are_shown_as_they_stand_and_a_note_needs_no_attention(site,
     site.amend(page, "fleet", lambda answer: answer["assets"][0].update(alerts=alerts))
     site.amend(page, "asset", lambda answer: answer.update(alerts=alerts))
     page.goto(site.url)
-    expect(page.locator(".cause")).to_have_text(f"now {MARKUP}, and 1 more")
-    page.get_by_text("For review: slow wear").click()
-    expect(page.locator(".incident .pill")).to_have_text(["anomaly · warning", "anomaly · info", "note for review"])
-    for place in (".incident h3", ".answers h3"):
-        expect(page.locator(place)).to_contain_text([f"now {MARKUP}", f"now {MARKUP}", "slow wear"])
+    expect(page.locator(".cause .gist")).to_have_text(f"now {MARKUP}, and 1 more")
+    page.locator(".note", has_text="slow wear").click()
+    expect(page.locator(".incident .pill:first-child")).to_have_text(
+        ["anomaly · warning", "anomaly · info", "note for review"]
+    )
+    expect(page.locator(".incident h3")).to_contain_text([f"now {MARKUP}", f"now {MARKUP}", "slow wear"])
     expect(page.locator(".incident").first).to_contain_text(re.compile("score 42.5.*pressure 1, expected 2"))
     expect(page.locator(".grid h3").first).to_have_text("pressure")
 
@@ -53,7 +54,7 @@ def test_a_closed_alert_says_how_it_ended_and_a_sensor_what_it_was_taken_for(sit
     resolutions = ["recovered", "accepted", "learned", "superseded", "stopped", "removed", None]
     site.rig.send({f"s{number}": 1.0 for number in range(len(kinds))})
     closed = Alert("c", "a", "anomaly", "warning", 1000, "at the opening", end=1010).payload()
-    closed |= {"commands": {}, "latest": {"summary": "at the end"}}
+    closed |= {"actions": [], "latest": {"summary": "at the end"}}
 
     def amend(answer):
         answer["alerts"] = [closed | {"id": str(word), "resolution": word} for word in resolutions]

@@ -1,4 +1,3 @@
-import base64
 import gzip
 import socket
 import ssl
@@ -14,11 +13,7 @@ from rbmwatch.errors import ConfigError, UserError
 from rbmwatch.views import IgnoredTopic
 from rbmwatch.web import limits
 from tests.harness.processes import until
-from tests.web.site import self_signed
-
-
-def basic(login):
-    return "Basic " + base64.b64encode(login.encode()).decode()
+from tests.web.site import basic, self_signed
 
 
 @pytest.fixture
@@ -62,6 +57,11 @@ def test_on_loopback_a_foreign_host_name_is_refused(site):
         assert site.ask("/api/fleet", Host=host).status == 200, host
     for host in ("evil.example", "localhost.evil.example", "127.0.0.1.evil.example:80", "evillocalhost"):
         assert site.ask("/api/fleet", Host=host).status == 403, host
+
+
+def test_the_public_name_is_no_foreign_one(unserved):
+    with unserved.served(public_url="https://Watch.example.com/plant/") as site:
+        assert [site.ask("/", Host=host).status for host in ("watch.example.com", "example.com")] == [200, 403]
 
 
 def test_a_password_guards_all_but_the_probes(unserved, tmp_path):

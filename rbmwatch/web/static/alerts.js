@@ -1,7 +1,6 @@
 // How an alert is shown, open or closed.
 
 import { figure } from "./charts.js";
-import { commands } from "./commands.js";
 import { ago, duration, h, pill, seconds, when } from "./dom.js";
 
 const RESOLUTIONS = {
@@ -12,6 +11,8 @@ const RESOLUTIONS = {
   stopped: "The machine went off.",
   removed: "What it was about is no longer watched.",
 };
+
+const TRENDS = { growing: "warning", steady: "plain", easing: "normal" };
 
 export const isNote = (alert) => !alert.end && alert.kind === "drift" && alert.severity === "info";
 
@@ -32,15 +33,17 @@ function blamed({ sensors, kind }) {
   );
 }
 
-function tags({ resolution, verdict, silenced }) {
-  return [...new Set([resolution, verdict, silenced && "silenced"])].map((word) => word && pill("plain", word));
+export function tags({ end, trend, resolution, verdict, silenced, acknowledged }) {
+  const words = new Set([resolution, verdict, silenced && "silenced", !end && acknowledged && "acknowledged"]);
+  return [trend && pill(TRENDS[trend], trend), [...words].map((word) => word && pill("plain", word))];
 }
 
 const focus = (alert) => h("button", { "data-action": "focus", "data-value": alert.id }, "Show on charts");
 const facts = (...parts) => h("span.muted.push", parts.filter(Boolean).join(" · "));
 
-export function incident(alert, now) {
-  const tone = isNote(alert) ? "plain" : alert.severity;
+// Here and in `past`, `buttons` stand beside the alert's own, and `more` goes below them.
+export function incident(alert, now, buttons, more) {
+  const tone = isNote(alert) || alert.end ? "plain" : alert.severity;
   return h(
     `div.card.incident.${tone}`,
     { "data-key": alert.id },
@@ -52,15 +55,17 @@ export function incident(alert, now) {
       facts(
         alert.score != null && `score ${figure(alert.score, 3)}`,
         `began ${ago(alert.start, now)}`,
-        alert.time && `updated ${ago(alert.time, now)}`,
+        alert.end ? `closed ${ago(alert.end, now)}` : alert.time && `updated ${ago(alert.time, now)}`,
       ),
-      h("div.buttons", focus(alert), h("button", { "data-action": "answer" }, "What to do")),
     ),
+    alert.end && h("p.muted", RESOLUTIONS[alert.resolution]),
     blamed(alert),
+    h("div.buttons.deeds", buttons, focus(alert)),
+    more,
   );
 }
 
-export function past(alert) {
+export function past(alert, buttons, more) {
   const lasted = seconds(alert.end) - seconds(alert.start);
   return h(
     "details.past",
@@ -78,7 +83,7 @@ export function past(alert) {
     ),
     h("p.muted", RESOLUTIONS[alert.resolution]),
     blamed(alert),
-    h("p", focus(alert)),
-    commands(alert.commands),
+    h("div.buttons.deeds", buttons, focus(alert)),
+    more,
   );
 }

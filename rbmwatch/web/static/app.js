@@ -2,12 +2,15 @@
 
 import { address, Bookmark } from "./address.js";
 import { assetView } from "./asset.js";
+import { tell } from "./deeds.js";
 import { count, h, sentence, update, when } from "./dom.js";
 import { fleetView } from "./fleet.js";
 import { ignoredView } from "./ignored.js";
+import { isOperator, putAway, takeKey } from "./keys.js";
 
 const PERIOD = 2000;
 const main = document.querySelector("main");
+const lock = document.getElementById("lock");
 const bookmark = new Bookmark();
 let view, timer, lastAnswer;
 let turn = 0;
@@ -40,6 +43,7 @@ function problemsOf(daemon) {
       "Readings are not being stored.",
       `${sentence(daemon.store_problem)}; ${count(daemon.unstored, "reading")} lost so far. Scoring and alerts go on from memory.`,
     ],
+    daemon.thinning && ["info", "History is being thinned.", daemon.thinning],
     daemon.reload_problem && [
       "info",
       "The new configuration was refused.",
@@ -62,9 +66,13 @@ async function refresh() {
   const [own, began] = [++turn, performance.now()];
   const current = () => own === turn;
   clearTimeout(timer);
-  // The way back to the fleet keeps its search and filter.
-  if (!address.has("asset") && !address.has("ignored")) document.getElementById("to-fleet").href = location.hash || "#";
   try {
+    const refusal = await takeKey();
+    if (refusal) tell(`${sentence(refusal)}.`, true);
+    lock.hidden = !isOperator();
+    // The way back to the fleet keeps its search and filter.
+    if (!address.has("asset") && !address.has("ignored"))
+      document.getElementById("to-fleet").href = location.hash || "#";
     const answer = await view.load();
     if (!current()) return;
     const { broker, instance } = answer.daemon;
@@ -119,6 +127,10 @@ main.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-action]");
   if (button) view.actions[button.dataset.action](button.dataset.value, button);
 });
+lock.onclick = () => {
+  putAway(null);
+  refresh();
+};
 addEventListener("hashchange", route);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 route();

@@ -1,10 +1,11 @@
-// One asset: its alerts with the commands that answer them, its charts, and its models.
+// One asset: its alerts with the buttons that answer them, its charts, and its models.
 
 import { address } from "./address.js";
 import { incident, openAlerts, past } from "./alerts.js";
 import { takenFor } from "./charts.js";
-import { commands, copy } from "./commands.js";
-import { ago, count, duration, empty, get, h, learning, pill, sentence, table, update, when } from "./dom.js";
+import { actionLog, alertButtons, deedActions, howToAct, silenceButtons } from "./deeds.js";
+import { ago, count, duration, empty, get, h, labels, learning, pill, sentence, table, update, when } from "./dom.js";
+import { Explainer } from "./explain.js";
 import { AssetCharts } from "./history.js";
 
 const FEW = 10;
@@ -15,26 +16,12 @@ const REASONS = {
   file: "from a file",
   accept: "an alert was accepted",
   confirm: "an alert was confirmed",
+  undo: "a verdict was undone",
+  mark: "a period was marked",
+  relearn: "learned afresh",
   retrain: "asked for",
   retry: "after a failure",
 };
-
-function answers(open, silence) {
-  return h(
-    "section.answers",
-    h("h2", open.length ? "What to do" : "Maintenance"),
-    open.map((alert) =>
-      h("div.card", { "data-key": `answer ${alert.id}` }, h("h3", alert.summary), commands(alert.commands)),
-    ),
-    h(
-      "div.card",
-      h("h3", "Working on the machine?"),
-      h("p.muted", "While an asset is silenced, new alerts are not sent and readings are not learned."),
-      commands(silence),
-    ),
-    h("p.muted", "This page changes nothing. Paste a command where rbmwatch runs."),
-  );
-}
 
 function model(entry) {
   const roles = [entry.active && pill("normal", "at work"), " ", entry.reference && pill("plain", "reference")];
@@ -67,6 +54,7 @@ function heading(asset, now) {
       h("h1", asset.name),
       pill(asset.state),
       asset.silenced_until && pill("plain", `silenced until ${when(asset.silenced_until)}`),
+      labels(asset),
       h("span.muted.push", facts.filter(Boolean).join(" · ")),
     ),
     learning(asset),
@@ -77,45 +65,52 @@ function heading(asset, now) {
 }
 
 export function assetView(root, refresh, name) {
-  const [top, charts, bottom] = [h("div"), h("div"), h("div")];
+  const [top, charts, why, bottom] = [h("div"), h("div"), h("div"), h("div")];
   const history = new AssetCharts(charts, name, refresh);
+  const explainer = new Explainer(why, name);
+  let shown = [];
   const limit = () => address.number("limit") || FEW;
-  root.append(top, charts, bottom);
+  root.append(top, charts, why, bottom);
+  why.hidden = true;
+  charts.onclick = ({ target }) => target.closest(".u-over") && history.pointedAt && explainer.choose(history.pointedAt);
   document.title = `${name} · rbmwatch`;
 
   async function load() {
     // A forgotten asset is no failure of the daemon, whose own state is still wanted.
-    return get("asset", { name, limit: limit() }).catch((error) =>
+    return get("asset", { name, limit: limit(), alert: address.text("alert") }).catch((error) =>
       error.status === 404 ? get("fleet", { limit: 0 }) : Promise.reject(error),
     );
   }
 
   async function show(answer, current) {
     const { asset, alerts, models, sensors, now } = answer;
-    charts.hidden = bottom.hidden = !asset;
+    charts.hidden = why.hidden = bottom.hidden = !asset;
     if (!asset)
       return update(
         top,
         empty(`There is no asset ${name}`, "It may have been forgotten. ", h("a", { href: "#" }, "See the fleet.")),
       );
-    const silence = asset.silenced_until
-      ? { unsilence: answer.commands.unsilence }
-      : { silence: answer.commands.silence };
+    shown = alerts;
     const [open, closed] = [openAlerts(alerts), alerts.filter((alert) => alert.end)];
+    const chosen = (alert) => alert.id === address.text("alert");
     const leftOut = sensors.filter((sensor) => sensor.left_out);
     update(
       top,
       heading(asset, now),
-      open.map((alert) => incident(alert, now)),
+      [...closed.filter(chosen), ...open].map((alert) => incident(alert, now, alertButtons(alert), actionLog(alert))),
+      silenceButtons(asset),
+      howToAct(answer.commands.link),
     );
     update(
       bottom,
-      answers(open, silence),
       h(
         "section",
         h("h2", "Alert history"),
         closed.length
-          ? h("div.card.sheet", closed.map(past))
+          ? h(
+              "div.card.sheet",
+              closed.map((alert) => past(alert, alertButtons(alert), actionLog(alert))),
+            )
           : empty("No past alerts", "Once an alert has closed, it is listed here."),
         answer.more && h("button.more", { "data-action": "more" }, "Show older alerts"),
       ),
@@ -126,6 +121,11 @@ export function assetView(root, refresh, name) {
           ? table(["Version", "Trained", "Why", "Readings", "History", "Sensors"], [...models].reverse().map(model))
           : empty("No model yet", `${sentence(asset.waiting)}.`),
         asset.last_training && h("p.muted", `Last training: ${asset.last_training}`),
+      ),
+      h(
+        "section",
+        asset.irregular.length > 0 && h("h2", "Irregular readings"),
+        asset.irregular.map((one) => h("p.irregular", `${count(one.count)} ${one.meaning}`)),
       ),
       h(
         "section",
@@ -140,13 +140,12 @@ export function assetView(root, refresh, name) {
         ],
       ),
     );
-    await history.show(answer, current);
+    await Promise.all([history.show(answer, current), explainer.show()]);
   }
 
   const actions = {
     ...history.actions,
-    copy,
-    answer: () => bottom.scrollIntoView({ behavior: "smooth" }),
+    ...deedActions(name, () => shown, refresh),
     more() {
       address.change({ limit: 4 * limit() });
       refresh();

@@ -91,10 +91,15 @@ export const learning = (asset) =>
   asset.waiting &&
   h("div.muted", h("progress", { value: asset.progress, "aria-label": "Learning" }), sentence(asset.waiting));
 
-export async function get(path, query = {}, timeout = 20000) {
+export const labels = (asset) => Object.entries(asset.labels).map(([name, value]) => h("span.label", `${name}: ${value}`));
+
+export const get = (path, query, timeout) => ask("GET", path, query, { timeout });
+
+export async function ask(method, path, query = {}, { key, timeout = 20000 }) {
   // Built from the origin, because fetch refuses an address that carries a password.
   const url = new URL(`api/${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(timeout) });
+  const headers = key ? { "X-Rbmwatch-Key": key } : {};
+  const response = await fetch(url, { method, headers, signal: AbortSignal.timeout(timeout) });
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({}));
   throw Object.assign(new Error(error ?? `HTTP ${response.status}`), { status: response.status });

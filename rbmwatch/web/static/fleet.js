@@ -1,8 +1,8 @@
-// Every asset, worst first. The daemon sorts and filters, so the page costs the same for a fleet of any size.
+// Every asset, in the order in which to visit them. The daemon sorts and filters, so the page costs the same for a fleet of any size.
 
 import { address, searchBox } from "./address.js";
-import { isNote, openAlerts } from "./alerts.js";
-import { ago, count, empty, get, h, learning, pill, sentence, update, when } from "./dom.js";
+import { isNote, openAlerts, tags } from "./alerts.js";
+import { ago, count, empty, get, h, labels, learning, pill, sentence, update, when } from "./dom.js";
 
 const PAGE = 100;
 const STATES = ["alerting", "stale", "learning", "normal", "off"];
@@ -23,20 +23,25 @@ function sparkline({ sparkline: scores, state }) {
   return h(`svg.spark.${state}`, frame, h("line", { x2: 100, y1: y(1), y2: y(1) }), h("polyline", { points }));
 }
 
-const gist = ([first, ...others]) => [first.summary, others.length > 0 && `, and ${others.length} more`];
+const gist = ([first, ...others], now) => [
+  h("span.gist", first.summary, others.length > 0 && `, and ${others.length} more`),
+  h("span.muted", `began ${ago(first.start, now)}`),
+  tags(first),
+];
 
 function row(asset, now) {
   const open = openAlerts(asset.alerts);
   const [alerts, notes] = [open.filter((alert) => !isNote(alert)), open.filter(isNote)];
+  const tone = asset.silenced_until ? "plain" : asset.state;
   return h(
     "a.asset",
     { href: `#asset=${encodeURIComponent(asset.name)}`, "data-key": `asset ${asset.name}` },
-    h("div", pill(asset.state)),
+    h("div", pill(tone, asset.silenced_until ? "silenced" : asset.state)),
     h(
       "div",
-      h("div.name", asset.name),
-      alerts.length ? h(`div.cause.${asset.state}`, gist(alerts)) : learning(asset),
-      notes.length > 0 && h("div.muted", "For review: ", gist(notes)),
+      h("div.bar", h("span.name", asset.name), labels(asset)),
+      alerts.length ? h(`div.cause.bar.${tone}`, gist(alerts, now)) : learning(asset),
+      notes.length > 0 && h("div.note.bar.muted", "For review:", gist(notes, now)),
       asset.silenced_until && h("div.muted", `Silenced until ${when(asset.silenced_until)}`),
       asset.training_failed && h("div.cause.stale", sentence(asset.last_training)),
     ),
@@ -73,20 +78,20 @@ function nothingYet({ broker, topics }, heard) {
   );
 }
 
-function headline({ alerting, stale }, total, daemon) {
-  if (alerting + stale)
-    return `${count(alerting + stale)} of ${count(total, "asset")} ${alerting + stale === 1 ? "needs" : "need"} attention`;
+function headline(attention, total, daemon) {
+  if (attention)
+    return `${count(attention)} of ${count(total, "asset")} ${attention === 1 ? "needs" : "need"} attention`;
   const watching = daemon.healthy && daemon.broker.connected && !daemon.broker.problem;
   return !total
     ? "Fleet"
     : watching
-      ? `${count(total, "asset")}, no alerts`
+      ? `${count(total, "asset")}, none needs attention`
       : `${count(total, "asset")}, not being watched`;
 }
 
 export function fleetView(root, refresh) {
   const [title, tiles, list] = [h("h1"), h("div.tiles"), h("div")];
-  const search = searchBox("Find an asset", refresh);
+  const search = searchBox("Find an asset or a label", refresh);
   search.hidden = true;
 
   function change(values) {
@@ -96,7 +101,7 @@ export function fleetView(root, refresh) {
 
   root.append(h("div.bar", title, search), tiles, list);
 
-  function show({ assets, states, matching, daemon, heard, now }) {
+  function show({ assets, states, attention, matching, daemon, heard, now }) {
     const total = Object.values(states).reduce((sum, number) => sum + number, 0);
     const tile = ([state, number]) =>
       h(
@@ -105,8 +110,8 @@ export function fleetView(root, refresh) {
         h("b", count(number)),
         sentence(state),
       );
-    document.title = `${states.alerting ? `(${states.alerting}) ` : ""}rbmwatch`;
-    title.textContent = headline(states, total, daemon);
+    document.title = `${attention ? `(${attention}) ` : ""}rbmwatch`;
+    title.textContent = headline(attention, total, daemon);
     search.hidden = !total;
     update(tiles, total > 0 && Object.entries(states).map(tile));
     if (!total) return update(list, nothingYet(daemon, heard));
@@ -129,7 +134,7 @@ export function fleetView(root, refresh) {
         ),
       h(
         "p.muted",
-        `A score above 1, the dashed line, is abnormal. ${count(daemon.received, "message")} received and ${count(daemon.scored, "reading")} scored since ${when(daemon.started)}.`,
+        `What to visit first is at the top. A score above 1, the dashed line, is abnormal. ${count(daemon.received, "message")} received and ${count(daemon.scored, "reading")} scored since ${when(daemon.started)}.`,
       ),
     );
   }

@@ -24,7 +24,7 @@ export class AssetCharts {
 
   constructor(root, name, refresh) {
     Object.assign(this, { root, name, refresh });
-    this.time = new Timespan(refresh, () => this.#score.pointedAt);
+    this.time = new Timespan(refresh, () => this.pointedAt);
     this.shared = { group: name, live: true, onZoom: (start, end) => this.time.fix(start, end) };
     this.actions = {
       ...this.time.actions,
@@ -40,18 +40,20 @@ export class AssetCharts {
     };
   }
 
+  get pointedAt() {
+    return this.#score?.pointedAt;
+  }
+
   async show({ asset, alerts, sensors }, current) {
     const open = openAlerts(alerts).filter((alert) => alert.kind !== "stale");
     this.#alerts = [...open, ...alerts];
     if (!this.#score) this.#begin();
-    this.time.show(
-      asset,
-      open.find((alert) => !isNote(alert)),
-    );
+    const chosen = this.#alerts.find((alert) => alert.id === address.text("alert"));
+    this.time.show(asset, chosen ?? open.find((alert) => !isNote(alert)));
     const { span, start, end } = this.time.range;
     const query = {
       name: this.name,
-      columns: this.#columns(sensors, open),
+      columns: this.#columns(sensors, chosen ? [chosen] : open),
       ...(span ? { span: `${span}s` } : { start, end }),
     };
 
@@ -109,10 +111,9 @@ export class AssetCharts {
     this.#score = new ScoreChart(card, this.shared, 160);
   }
 
-  // One page of sensors. Those that the chosen alert blames come first, or else those that the open ones do.
-  #columns(sensors, open) {
-    const chosen = this.#alerts.find((alert) => alert.id === address.text("alert"));
-    const blamed = (chosen ? [chosen] : open).flatMap((alert) => alert.sensors ?? []).map((sensor) => sensor.name);
+  // One page of sensors. Those that these alerts blame come first.
+  #columns(sensors, alerts) {
+    const blamed = alerts.flatMap((alert) => alert.sensors ?? []).map((sensor) => sensor.name);
     const rank = ({ name, left_out }) => (blamed.includes(name) ? blamed.indexOf(name) : left_out ? 2e6 : 1e6);
     const ordered = [...sensors.keys()].sort((a, b) => rank(sensors[a]) - rank(sensors[b]) || a - b);
     const pages = Array.from({ length: Math.ceil(sensors.length / PAGE) }, (_, i) => i + 1);

@@ -1,0 +1,86 @@
+"""Commands that look back: what needs a visit, and why there was or was not an alert."""
+
+import re
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rbmwatch.cli import options as o
+from rbmwatch.cli.options import app
+from rbmwatch.clock import MINUTE, parse_duration
+from rbmwatch.errors import UserError
+
+
+@app.command()
+def report(
+    since: Annotated[str, typer.Option(metavar="TIME", help="Such as 30d, or a date.")] = "7d",
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as a page.")] = None,
+    as_json: o.AsJson = False,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
+    """Say what needs a visit, in order, and what has happened."""
+    from msgspec import convert
+
+    from rbmwatch.cli.client import ask, opened
+    from rbmwatch.cli.listings import daemon_problems
+    from rbmwatch.cli.output import print_json, remark
+    from rbmwatch.commands import Status
+    from rbmwatch.report import Report
+    from rbmwatch.views import AssetStatus, DaemonStatus
+
+    settings, now = o.settings_from(config, state_dir), time.time()
+    start = past_time(since, "--since", now)
+    status = ask(settings, Status()).data
+    with opened(settings) as store:
+        made = Report(store, convert(status["assets"], list[AssetStatus]), now, start)
+    made.warnings = daemon_problems(convert(status["daemon"], DaemonStatus | None))
+    if html:
+        o.write_whole(html, made.html().encode())
+        remark(f"Wrote {html}")
+    if as_json:
+        print_json(made.json())
+    elif not html:
+        print(f"{made.title}\n\n{made.text()}")
+
+
+@app.command()
+def explain(
+    asset: o.AssetName,
+    at: Annotated[str, typer.Option(metavar="TIME", help="03:10, a date and time, or 2h for two hours ago.")] = "0s",
+    as_json: o.AsJson = False,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
+    """Say why there was, or was not, an alert at some time."""
+    from rbmwatch import hindsight
+    from rbmwatch.cli.client import opened
+    from rbmwatch.cli.listings import print_explanation
+
+    settings, moment = o.settings_from(config, state_dir), past_time(at, "--at", time.time())
+    with opened(settings) as store, store.snapshot():
+        explanation = hindsight.explain(store, store.asset(asset), settings.of(asset), moment)
+    print_explanation(explanation, as_json)
+
+
+def past_time(text: str, option: str, now: float) -> float:
+    """A span back from now, the last time that the clock showed so, or a date. The zone is local unless it is given."""
+    with suppress(ValueError):
+        return max(now - parse_duration(text), 0.0)
+    try:
+        if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d))?", text.strip()):
+            hour, minute, second = map(int, clock.groups("0"))
+            today = datetime.fromtimestamp(now).replace(hour=hour, minute=minute, second=second, microsecond=0)
+            return (today if today.timestamp() <= now else today - timedelta(days=1)).timestamp()
+        moment = datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
+        raise UserError(
+            f"{option} {text!r} is no time; write 03:10, 2027-01-05 03:10, or 2h for two hours ago"
+        ) from None
+    if moment > now + 5 * MINUTE:
+        raise UserError(f"{option} {text!r} is yet to come; a time without a zone is read in this computer's")
+    return max(moment, 0.0)
