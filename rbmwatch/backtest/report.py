@@ -14,7 +14,6 @@ from msgspec import json
 
 from rbmwatch.backtest.report_plots import charted, plots
 from rbmwatch.backtest.run import Backtest
-from rbmwatch.backtest.summary import Summary
 from rbmwatch.clock import DAY, spoken
 from rbmwatch.detect import Model
 from rbmwatch.errors import UserError
@@ -23,7 +22,7 @@ from rbmwatch.files import Table
 from rbmwatch.text import printable
 
 
-def write_report(path: Path, result: Backtest, summary: Summary, table: Table) -> None:
+def write_report(path: Path, result: Backtest, summary: object, table: Table) -> None:
     newest = next((training for training in reversed(result.trainings) if training.model), None)
     model = Model.from_bytes(newest.model) if newest and newest.model else None
     data = plots(result, table, model)

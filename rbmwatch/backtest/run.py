@@ -1,5 +1,6 @@
 """Drives the daemon's own engine through history, with the readings' times as its clock."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -44,6 +45,10 @@ class Backtest:
     trainings: list[Training] = field(default_factory=list)
     times: Floats = field(default_factory=lambda: np.empty(0))  # of every reading, with its score or NaN
     scores: Floats = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def first_model(self) -> float:
+        return next((training.time for training in self.trainings if training.version), math.inf)
 
 
 def backtest(
@@ -91,6 +96,7 @@ def backtest(
         # Open ones have moved on since they were published.
         result.alerts |= {alert.id: alert for alert in engine.overview.open_alerts()}
     every = np.concatenate(heads)
+    every = every[np.argsort(every["time"], kind="stable")]
     result.times, result.scores = every["time"], every["score"].astype(np.float64)
     return result
 

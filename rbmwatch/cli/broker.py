@@ -74,40 +74,20 @@ def discover(
 def replay(
     context: typer.Context,
     files: o.Files,
-    topic: Annotated[str, typer.Option("--topic", metavar="TOPIC", help="Where to publish.")],
+    topic: Annotated[str, typer.Option("--topic", metavar="TOPIC", help="Where to publish; may hold {asset}.")],
     broker: o.Broker = None,
     speed: Annotated[float, typer.Option(min=0, help="Times faster than it was recorded; 0 for no pauses.")] = 1.0,
+    asset: o.Asset = None,
     config: o.Config = None,
 ) -> None:
-    """Publish a file as JSON readings, with their own times."""
-    import time
-
-    from msgspec import json
-
-    from rbmwatch.cli.output import progress, remark
-    from rbmwatch.cli.tables import open_table
-    from rbmwatch.clock import rfc3339
-    from rbmwatch.events import Publish
-    from rbmwatch.mqtt.oneoff import visiting
-
+    """Publish a file as JSON readings, with their own times. Each of several assets gets a topic below TOPIC."""
     if not topic or set(topic) & set("+#"):
         raise UserError(f"--topic {topic}: a topic to publish on cannot be empty or hold + or #")
-    settings, table = o.settings_from(config, broker=broker), open_table(files, context.params)
-    first, sent = None, 0
-    with visiting(settings.mqtt) as visit, progress("Replaying") as advance:
-        began = time.monotonic()
-        for chunk in table.chunks():
-            for moment, row in zip(chunk.times.tolist(), chunk.values, strict=True):
-                first = moment if first is None else first
-                while speed and (early := began + (moment - first) / speed - time.monotonic()) > 0:
-                    visit.turn(min(early, 1.0))
-                values = {n: v for n, v in zip(table.sensors, row.tolist(), strict=True) if v == v or not table.sparse}
-                visit.publish(
-                    Publish(topic, json.encode({"time": rfc3339(moment)} | values if table.timed else values))
-                )
-                sent += 1
-                advance(sent / table.rows)
-    remark(f"Published {sent} readings to {topic}")
+    from rbmwatch.cli.replaying import publish
+    from rbmwatch.cli.tables import Export
+
+    settings = o.settings_from(config, broker=broker)
+    publish(Export(context.params, settings).assets, topic, speed, settings)
 
 
 @app.command("test-alert")
@@ -160,3 +140,5 @@ def check_config(
     say(f"broker {settings.mqtt.address}; topics {', '.join(settings.mqtt.topics)}; state in {state_folder(settings)}")
     if "topics" not in settings.mqtt.model_fields_set:
         say("mqtt.topics is not set, so rbmwatch subscribes to #, which is every topic on the broker")
+    if warning := o.retention_warning(settings):
+        say(warning)

@@ -1,6 +1,7 @@
 """Commands for files and models."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,29 +17,24 @@ if TYPE_CHECKING:
     from rbmwatch.detect import Model
 
 ModelFile = Annotated[Path, typer.Option("--model", metavar="FILE", help="From `rbmwatch train --out`.")]
-As = Annotated[str | None, typer.Option("--asset", metavar="NAME", help="Whose [assets] settings apply.")]
 
 
 @app.command()
 @o.reads_files
 def inspect(
-    context: typer.Context, files: o.Files, as_json: o.AsJson = False, asset: As = None, config: o.Config = None
+    context: typer.Context, files: o.Files, as_json: o.AsJson = False, asset: o.Asset = None, config: o.Config = None
 ) -> None:
     """Show what is understood of a file, and what is ignored and why."""
-    import numpy as np
-
     from rbmwatch.cli.inventory import Inventory
     from rbmwatch.cli.learning import sensor_kinds
-    from rbmwatch.cli.tables import asset_name, open_table
+    from rbmwatch.cli.tables import Export
 
-    table, inventory = open_table(files, context.params), Inventory()
-    for chunk in table.chunks():
-        span = (float(chunk.times[0]), float(chunk.times[-1])) if table.timed else None
-        for sensor, column in zip(table.sensors, chunk.values.T, strict=True):
-            if len(values := column[~np.isnan(column)]):
-                inventory.add(asset_name(files), sensor, len(values), (float(values.min()), float(values.max())), span)
-    inventory.note_kinds(asset_name(files), sensor_kinds(table, asset or asset_name(files), o.settings_from(config)))
-    inventory.show([{"name": name, "reason": reason} for name, reason in table.ignored], as_json, table.notes)
+    settings, inventory = o.settings_from(config), Inventory()
+    export = Export(context.params, settings)
+    for name, table in export.assets.items():
+        inventory.add_table(name, list(map(settings.of(name).renamed, table.sensors)), table)
+        inventory.note_kinds(name, sensor_kinds(table, name, settings))
+    inventory.show([{"name": name, "reason": reason} for name, reason in export.ignored], as_json, export.notes)
 
 
 @app.command()
@@ -46,30 +42,27 @@ def inspect(
 def train(
     context: typer.Context,
     files: o.Files,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the model to this file.")] = None,
-    asset: Annotated[str | None, typer.Option(metavar="NAME", help="Give model and history to this asset.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one model here, not to the store.")] = None,
+    asset: o.Asset = None,
+    events: o.Events = None,
     config: o.Config = None,
     state_dir: o.StateDir = None,
 ) -> None:
-    """Train on normal history, into a file or into the daemon's store."""
-    if (out is None) == (asset is None):
-        raise UserError("give either --out FILE or --asset NAME")
-    _protect(files, out)
-    from rbmwatch.cli.client import ask, known_sensors
-    from rbmwatch.cli.learning import learn
+    """Give each asset in the daemon's store its history and a model of it, or write one model to a file."""
+    _check_output(out, [*files, events])
+    from rbmwatch.cli.learning import train_all
     from rbmwatch.cli.output import say
-    from rbmwatch.cli.tables import asset_name, open_table
+    from rbmwatch.cli.tables import Export
 
     settings = o.settings_from(config, state_dir)
-    table = open_table(files, context.params, needs_time=asset is not None)
-    known = known_sensors(settings, asset) if asset else []
-    with _model_errors(files[0]):
-        parcel = learn(table, asset or asset_name(files), settings, keep_history=out is None, known=known)
+    export = Export(context.params, settings, needs_time=bool(events or (asset and not out)))
     if out:
-        o.write_whole(out, parcel.models[0][1])
-        say(f"Wrote {out}")
-    else:
-        say(ask(settings, parcel, create=True).message)
+        export.only("a model file is of one machine")
+    elif not asset and not export.is_named:
+        raise UserError("the file does not say whose readings it holds; give --asset NAME, --names or --out FILE")
+    for column, reason in export.ignored:
+        say(f"Left out {column}: {reason}")
+    train_all(export.watched(), export.events(events), settings, out)
 
 
 @app.command()
@@ -79,15 +72,20 @@ def score(
     files: o.Files,
     model: ModelFile,
     allow_missing: Annotated[bool, typer.Option("--allow-missing", help="Go on without some sensors.")] = False,
-    asset: As = None,
+    asset: o.Asset = None,
     config: o.Config = None,
 ) -> None:
     """Score a file: CSV on standard output, one row for each reading."""
     from rbmwatch.cli import learning
-    from rbmwatch.cli.tables import asset_name, open_table
+    from rbmwatch.cli.tables import Export
 
     settings, loaded = o.settings_from(config), _load(model)
-    learning.score(open_table(files, context.params), asset or asset_name(files), loaded, settings, allow_missing)
+    export = Export(context.params, settings)
+    if len(export.assets) > 1 and set(loaded.sensors) <= set(export.whole.sensors):  # a model of them all together
+        name, table = export.stem, export.whole
+    else:
+        name, table = export.only("a model is of one machine")
+    learning.score(table, name, loaded, settings, allow_missing)
 
 
 @app.command()
@@ -97,39 +95,19 @@ def backtest(
     files: o.Files,
     as_json: o.AsJson = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")] = None,
-    asset: As = None,
+    asset: o.Asset = None,
+    events: o.Events = None,
+    lead: Annotated[str, typer.Option(metavar="TIME", help="How long before an event a warning catches it.")] = "1d",
     config: o.Config = None,
 ) -> None:
     """Show what the daemon would have done, from nothing, retraining included."""
-    from dataclasses import asdict
+    _check_output(report, [*files, events, config])
+    ahead = o.seconds(lead, "--lead")
+    from rbmwatch.cli.backtesting import backtest_all
+    from rbmwatch.cli.tables import Export
 
-    from rbmwatch.backtest import run
-    from rbmwatch.backtest.summary import sentences, summarise
-    from rbmwatch.cli.output import print_alerts, print_json, progress, remark, say
-    from rbmwatch.cli.tables import asset_name, labels_of, open_table
-
-    _protect(files, report)
     settings = o.settings_from(config)
-    table = open_table(files, context.params, needs_time=True)
-    with progress("Backtesting") as advance:
-        result = run.backtest(table, asset or asset_name(files), settings, advance)
-    summary = summarise(result, *labels_of(table))
-    if not any(training.version for training in result.trainings):
-        why = result.trainings[-1].detail if result.trainings else f"it needs {settings.training.min_readings} readings"
-        remark(f"note: no model was trained, so nothing was scored: {why}")
-    if as_json:
-        print_json({"alerts": [alert.payload() for alert in result.alerts.values()], "summary": asdict(summary)})
-    else:
-        if result.alerts:
-            print_alerts(result.alerts.values())
-            print()
-        for sentence in sentences(result, summary):
-            say(sentence)
-    if report:
-        from rbmwatch.backtest.report import write_report
-
-        write_report(report, result, summary, table)
-        remark(f"Wrote {report}")
+    backtest_all(Export(context.params, settings, needs_time=True), events, ahead, settings, as_json, report)
 
 
 @app.command()
@@ -165,9 +143,18 @@ def sample(
         write_csv(sys.stdout.buffer, names, None, rows.T)
 
 
-def _protect(files: list[Path], output: Path | None) -> None:
-    if output and output.exists() and any(file.exists() and output.samefile(file) for file in files):
+def _check_output(output: Path | None, inputs: list[Path | None]) -> None:
+    """Before the work, which may be long."""
+    if output is None:
+        return
+    if output.is_dir():
+        raise UserError(f"cannot write {output}: it is a folder; name a file in it")
+    if output.exists() and any(file and file.exists() and output.samefile(file) for file in inputs):
         raise UserError(f"{output} is one of the files to read; write to another")
+    try:
+        tempfile.TemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise UserError(f"cannot write {output}: {error.strerror}") from None
 
 
 def _load(path: Path) -> "Model":

@@ -3,10 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from rbmwatch.cli.output import moment, print_json, print_table, say
 from rbmwatch.clock import rfc3339
+
+if TYPE_CHECKING:
+    from rbmwatch.files import Table
 
 
 @dataclass
@@ -30,6 +35,13 @@ class Inventory:
         low, high = values
         entry = seen.sensors.setdefault(sensor, {"name": sensor, "count": 0, "min": low, "max": high})
         entry.update(count=entry["count"] + count, min=min(entry["min"], low), max=max(entry["max"], high))
+
+    def add_table(self, asset: str, sensors: Sequence[str], table: "Table") -> None:
+        for chunk in table.chunks():
+            span = (float(chunk.times[0]), float(chunk.times[-1])) if table.timed else None
+            for sensor, column in zip(sensors, chunk.values.T, strict=True):
+                if len(values := column[~np.isnan(column)]):
+                    self.add(asset, sensor, len(values), (float(values.min()), float(values.max())), span)
 
     def note_kinds(self, asset: str, kinds: Mapping[str, str]) -> None:
         """What each sensor would be taken for. One that would be left out has no kind."""

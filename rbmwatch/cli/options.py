@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rbmwatch.clock import parse_duration
+from rbmwatch.clock import parse_duration, spoken
 from rbmwatch.errors import UserError
 
 if TYPE_CHECKING:
@@ -50,7 +51,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AssetName = Annotated[str, typer.Argument(metavar="ASSET")]
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV, TSV, JSON Lines, Parquet or xlsx.")]
+Asset = Annotated[str | None, typer.Option("--asset", metavar="NAME", help="Pick one machine, or name the only one.")]
+Events = Annotated[Path | None, typer.Option("--events", metavar="FILE", help="A log of asset, start and end.")]
+Timezone = Annotated[str | None, typer.Option("--timezone", metavar="ZONE", help="Zone of times that have none.")]
 _READING = {
+    "names": ("PATTERN", "Split tags into assets, as in '{asset}_{sensor}'."),
     "timezone": ("ZONE", "Zone of times that have none, such as Europe/Berlin."),
     "date_order": ("dmy|mdy|ymd", "Order of dates, where the file does not settle it."),
     "decimal": (".|,", "Decimal mark, where the file does not settle it."),
@@ -63,7 +68,7 @@ _READING = {
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading files. `open_table` finds their values in its context."""
+    """Give a command the options for reading files. `Export` finds their values in its context."""
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
@@ -93,11 +98,22 @@ def settings_from(
     )
 
 
-def seconds(text: str) -> float:
+def retention_warning(settings: "Settings", history: float = math.inf) -> str | None:
+    """If the store would drop some of this much history while training still wants it."""
+    kept, window = settings.state.retention, settings.training.window
+    if min(history, window) <= kept:
+        return None
+    return (
+        f"state.retention drops readings after {spoken(kept)}, but training uses the last {spoken(window)}; "
+        "raise state.retention, or shorten training.window"
+    )
+
+
+def seconds(text: str, option: str = "--for") -> float:
     try:
         return parse_duration(text)
     except ValueError as error:
-        raise UserError(f"--for: {error}") from None
+        raise UserError(f"{option}: {error}") from None
 
 
 def write_whole(path: Path, data: bytes) -> None:

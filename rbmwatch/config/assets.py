@@ -59,6 +59,7 @@ class AssetSettings(Section):
     ignore: bool = False
     labels: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")], str] = Field(default_factory=dict)
     rename: dict[str, Annotated[str, Field(min_length=1, max_length=NAME_LENGTH)]] = Field(default_factory=dict)
+    aliases: tuple[str, ...] = ()  # what exports and logs call the asset
     include: tuple[str, ...] = ("*",)
     exclude: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
@@ -78,6 +79,13 @@ class AssetSettings(Section):
         if text is not None:
             Interval.parse(text)
         return text
+
+    @field_validator("labels")
+    @classmethod
+    def _free_label(cls, labels: dict[str, str]) -> dict[str, str]:
+        if "asset" in labels:
+            raise ValueError("a label cannot be called asset, since that one holds the asset's name")
+        return labels
 
     def renamed(self, tag: str) -> str:
         return self.rename.get(tag, tag)

@@ -21,7 +21,7 @@ _SENSOR = (
     r"(sensor|tag|series|metric|variable|var|signal|channel|point|datapoint|parameter|field|entity|item|measure"
     r"|statistic|node)( ?(name|id|path|key))?|name|key|topic|measurement|quantity|messstelle|kanal"
 )
-_MACHINE = (
+MACHINE = (
     r"(asset|device|dev|machine|equipment|host|station|turbine|inverter|meter|transmitter|logger|probe|gerät|anlage)"
     r"( ?(name|id|eui|no))?"
 )
@@ -30,8 +30,8 @@ _LABELS = [r"(is )?anomal(y|ous)( label)?", "labels?", "(is )?fault", "(is )?(at
 _LABELS += ["ground truth|normal attack", "change ?point"]
 _ROW_NUMBER = r"#|n|no|nr|num|number|idx|index|(row|record|rec|line|sample|scan|seq|sequence)( (no|nr|num|number))?"
 _UNNAMED = r"column \d+|unnamed \d+|index level \d+"
-_IDENTIFIER = rf"(.* )?(id|uuid|serial( (no|number))?)|millitm|{_MACHINE} (type|model)"
-_PERIOD = r"((time ?)?(period|interval)|resolution|granularity|aggregation)( (id|type))?"
+_IDENTIFIER = rf"(.* )?(id|uuid|serial( (no|number))?)|millitm|{MACHINE} (type|model)"
+PERIOD = r"((time ?)?(period|interval)|resolution|granularity|aggregation)( (id|type))?"
 _LENGTH = r"(?i)^(p?t?\d+ ?[a-z]+|(quarter.?)?(sec|min|hour|da[iy]|week|month|year)[a-z]*)$"
 _HOUR = r"\d\d?:\d\d.*|(?i:h|he|hour)? ?[0-2]?\d"
 _NORMAL = ["", "false", "no", "off", "normal", "ok", "good", "healthy", "none", "nominal", "null", "n/a", "na", "-"]
@@ -102,9 +102,9 @@ def plan(frame: pl.DataFrame, options: ReadOptions, earlier: Layout | None) -> L
     if earlier:
         keys += [name for name in free if name in (*earlier.machine, earlier.sensor) and name not in keys]
     named = [name for name in keys if re.fullmatch(_SENSOR, words(name))]
-    if value and (named := named or [name for name in keys if not re.fullmatch(_MACHINE, words(name))]):
+    if value and (named := named or [name for name in keys if not re.fullmatch(MACHINE, words(name))]):
         layout.sensor = "_field" if "_field" in named else named[-1]
-    layout.machine = [name for name in keys if name != layout.sensor]
+    layout.machine = [name for name in free if name in keys and name != layout.sensor]
     free = [name for name in free if name not in keys]
 
     labels = [name for pattern in _LABELS for name in called(pattern)]
@@ -154,11 +154,11 @@ def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: lis
     keys, maybe, long = [], [], bool(value)
     for name in free:
         said, column = words(name), frame[name]
-        known = re.fullmatch(f"{_SENSOR}|{_MACHINE}", said)
+        known = re.fullmatch(f"{_SENSOR}|{MACHINE}", said)
         few = column.n_unique() * 2 <= len(frame)
         if name in value or column.null_count() * 2 > len(frame):
             continue
-        if re.fullmatch(_PERIOD, said) and (
+        if re.fullmatch(PERIOD, said) and (
             said.endswith((" id", " type")) or as_text(column).str.contains(_LENGTH).all()
         ):
             keys.append(name)  # Totals of a minute and of a day are not one sensor.

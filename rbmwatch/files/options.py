@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from rbmwatch.errors import UserError
 
-class FileError(ValueError):
+
+class FileError(UserError):
     """A file cannot be read for certain. The message names it, the cause, and the option that settles it."""
 
 

@@ -1,6 +1,7 @@
 """One pass over a file: its rows as numbers, and a tally of what each column held."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -38,12 +39,14 @@ class CellCounts:
 class Findings:
     """What all the files read together have shown so far."""
 
-    tallies: dict[Channel, CellCounts] = field(default_factory=dict)
+    channels: dict[Channel, int] = field(default_factory=dict)  # Numbered as they are met.
+    tallies: defaultdict[Channel, CellCounts] = field(default_factory=lambda: defaultdict(CellCounts))
     ignored: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     label: str | None = None
     long: bool = False
     timed: bool | None = None
+    rows: int = 0
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -58,7 +61,7 @@ class Block:
     series: NDArray[np.intp]
     labels: NDArray[np.bool_]
     values: NDArray[np.float64]
-    channels: list[list[Channel]]
+    channels: list[list[int]]
 
 
 class Scan:
@@ -73,6 +76,8 @@ class Scan:
 
     def blocks(self) -> Iterator[Block]:
         layout, columns = None, None
+        if self.source.note:
+            self.findings.note(f"{self.source.path.name}: {self.source.note}")
         for frame in self.source.frames(self.floats):
             if frame.null_count().sum_horizontal()[0] == len(frame) * (frame.width - 1):
                 continue
@@ -80,6 +85,7 @@ class Scan:
                 layout, columns = self._plan(frame, layout), frame.columns
             block = self._block(frame, layout)
             self.rows += len(block.times)
+            self.findings.rows += len(block.times)
             if self.clock and len(block.channels) == 1 and (np.diff(block.times) == 0).sum() * 3 > len(block.times):
                 self.findings.note("Many rows share a time and no column tells them apart: each is kept as a reading.")
             if len(block.times):
@@ -126,12 +132,14 @@ class Scan:
             cells = frame.drop(LINE)
             summary = as_text(cells.to_series()).str.contains(_SUMMARY).fill_null(False)
             filled = np.any([as_text(column).is_not_null().to_numpy() for column in cells], axis=0)
-            times, kept = np.zeros(len(frame)), filled & ~summary.to_numpy()
+            kept = filled & ~summary.to_numpy()
+            times = np.cumsum(kept) + (self.findings.rows - 1.0)
         if not kept.all():
             frame, times, series = frame.filter(kept), times[kept], series[kept]
         self.numbers.look(pl.DataFrame([frame[name] for name in layout.values]))
         bad = {name: self.qualities[name].bad(frame) for name in set(layout.quality.values())}
-        values = np.empty((len(layout.values), len(frame)))
+        values, known = np.empty((len(layout.values), len(frame))), self.findings.channels
+        numbered = [[known.setdefault(channel, len(known)) for channel in row] for row in channels]
         for i, name in enumerate(layout.values):
             parsed = self.numbers.read(frame[name], frame[LINE])
             values[i] = np.where(np.isin(parsed.values, list(NO_VALUE)), np.nan, parsed.values)
@@ -140,7 +148,7 @@ class Scan:
             self._tally(values[i], parsed, series, [row[i] for row in channels], frame[LINE])
             self._speed_up(frame[name], parsed.plain_mark)
         labels = faults(frame[layout.label]).to_numpy() if layout.label else np.zeros(len(frame), bool)
-        return Block(times, series, labels, values, channels)
+        return Block(times, series, labels, values, numbered)
 
     def _speed_up(self, column: pl.Series, mark: str | None) -> None:
         """Have the CSV parser itself read a column for as long as it holds plain numbers."""
@@ -189,7 +197,7 @@ class Scan:
                 found = rows.group_by(by, maintain_order=True).agg(pl.all().first(), pl.len())
                 yield from found.select("series", "line", "cell", "len").iter_rows()
 
-        tallies = [self.findings.tallies.setdefault(channel, CellCounts()) for channel in channels]
+        tallies = [self.findings.tallies[channel] for channel in channels]
         finite = np.isfinite(values)
         counts = count(finite), count(np.isinf(values)), count(finite & (values != 0) & (values != 1))
         for tally, numbers, switches, analogue in zip(tallies, *counts, strict=True):

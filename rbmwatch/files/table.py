@@ -3,8 +3,8 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -15,12 +15,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rbmwatch.files.options import FileError, ReadOptions
-from rbmwatch.files.scan import Block, Channel, Findings, Scan
-from rbmwatch.files.sensors import choose
+from rbmwatch.files.scan import Block, Findings, Scan
+from rbmwatch.files.sensors import Tag, choose
 from rbmwatch.files.sources import blamed_on, open_source
 from rbmwatch.files.time_column import by_own_times
 
-_IN_MEMORY = 1 << 25
 _CHUNK_CELLS = 1 << 21
 
 
@@ -32,13 +31,37 @@ class Chunk:
 
 
 class _Spooled(NamedTuple):
+    """A block in the temporary file: a line of times, one of labels, and one for each column of values."""
+
     first: float
     last: float
     file: int
-    row: int  # How many rows were read before it.
-    rows: int
     position: int
-    channels: list[list[Channel]]
+    shape: tuple[int, ...]
+    runs: NDArray[np.intp]  # Of each channel: its line, the start and the end of its rows, and its sensor.
+
+
+class _Spool:
+    """Owns the temporary file. A copy in another process only refers to it."""
+
+    def __init__(self) -> None:
+        with tempfile.NamedTemporaryFile(prefix="rbmwatch-", delete=False) as empty:
+            self.path = Path(empty.name)
+        weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+    def add(self, block: Block, file: int) -> _Spooled:
+        """The rows of each series stand together, so that one machine can be read without the others."""
+        lines, position = np.vstack([block.times, block.labels, block.values]), self.path.stat().st_size
+        if len(block.channels) > 1:
+            lines = lines[:, np.argsort(block.series, kind="stable")]
+        try:
+            with self.path.open("ab") as stream:
+                stream.write(lines.ravel().data)
+        except OSError as error:
+            raise FileError(f"its numbers do not fit in {self.path} ({error.strerror}). Set TMPDIR") from None
+        bounds = np.cumsum([0, *np.bincount(block.series, minlength=len(block.channels))])
+        runs = [(line, *bounds[i : i + 2], c) for i, row in enumerate(block.channels) for line, c in enumerate(row, 2)]
+        return _Spooled(lines[0].min(), lines[0].max(), file, position, lines.shape, np.array(runs, int).reshape(-1, 4))
 
 
 class _Merged(NamedTuple):
@@ -55,54 +78,74 @@ class _Merged(NamedTuple):
         return _Merged._make(array[which] for array in self)
 
 
-def read(
-    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], options: ReadOptions | None = None
-) -> "Table":
-    """Read one file, or several as one asset. Whatever is wrong with them is raised here, as a FileError."""
-    paths = [paths] if isinstance(paths, (str, os.PathLike)) else paths
-    return Table([Path(path) for path in paths], options or ReadOptions())
+def read(paths: os.PathLike[str] | Iterable[os.PathLike[str]], options: ReadOptions | None = None) -> "Table":
+    """Read one file, or several as one table. Whatever is wrong with them is raised here, as a FileError."""
+    options, findings = options or ReadOptions(), Findings()
+    sources, blocks = [], list[_Spooled]()
+    for path in map(Path, [paths] if isinstance(paths, (str, os.PathLike)) else paths):
+        with blamed_on(path):
+            sources += by_own_times(open_source(path, options), options)
+    spool = _Spool()
+    for file, source in enumerate(sources):
+        with blamed_on(source.path):
+            scan = Scan(source, sources[:file] + sources[file + 1 :], options, findings)
+            blocks += (spool.add(block, file) for block in scan.blocks())
+    with blamed_on(sources[0].path):
+        tags, index = choose(findings, options)
+    blocks = _renumbered(sorted(blocks, key=lambda block: block.first), index)
+    ignored = list(findings.ignored.items())
+    return Table(tags, findings.label, ignored, findings.notes, bool(findings.timed), findings.long, spool, blocks)
 
 
+def _renumbered(blocks: list[_Spooled], sensors: NDArray[np.intp]) -> list[_Spooled]:
+    """With other numbers for their sensors, and without those that get -1."""
+    runs = (np.column_stack([block.runs[:, :3], sensors[block.runs[:, 3]]]) for block in blocks)
+    kept = (own[(own[:, 3] >= 0) & (own[:, 1] < own[:, 2])] for own in runs)
+    return [block._replace(runs=own) for block, own in zip(blocks, kept, strict=True) if len(own)]
+
+
+@dataclass(frozen=True)
 class Table:
-    sensors: tuple[str, ...]
+    """What files hold, or one machine's part of that. It can be sent to another process."""
+
+    tags: list[Tag]
     label: str | None
     ignored: list[tuple[str, str]]  # Column and reason.
     notes: list[str]  # Assumptions to tell the user.
     timed: bool
-    sparse: bool  # A missing value means "not reported now" rather than "not known".
+    _row_for_each_value: bool
+    _spool: _Spool
+    _blocks: list[_Spooled]
+    _is_part: bool = False
 
-    def __init__(self, paths: list[Path], options: ReadOptions) -> None:
-        if not paths:
-            raise FileError("no file was given")
-        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._spool.close)
-        self._stored: list[_Spooled] = []
-        findings, sources = Findings(), []
-        for path in paths:
-            with blamed_on(path):
-                sources += by_own_times(open_source(path, options), options)
-        for file, source in enumerate(sources):
-            if source.note:
-                findings.note(f"{source.path.name}: {source.note}")
-            with blamed_on(source.path):
-                for block in Scan(source, sources[:file] + sources[file + 1 :], options, findings).blocks():
-                    self._store(block, file, bool(findings.timed))
-        with blamed_on(paths[0]):
-            self._chosen = choose(findings, options)
-        self.sensors = tuple(self._chosen.names)
-        self.label, self.timed, self.notes = findings.label, bool(findings.timed), findings.notes
-        self.ignored = list(findings.ignored.items())
-        self._long = findings.long or self._chosen.machines
-        self._stored.sort(key=lambda stored: stored.first)
-        side_by_side = any(a.last >= b.first and a.channels != b.channels for a, b in pairwise(self._stored))
-        self.sparse = self._long or side_by_side or self._chosen.count <= 0.6 * self.rows * len(self.sensors)
+    def part(self, names: Mapping[int, str]) -> "Table":
+        """Some sensors, by position and under new names, at the times when one has a value. Namesakes are joined."""
+        tags = {name: self.tags[column]._replace(name=name) for column, name in names.items()}
+        places, index = {name: place for place, name in enumerate(tags)}, np.full(len(self.tags), -1)
+        index[list(names)] = [places[name] for name in names.values()]
+        blocks = _renumbered(self._blocks, index)
+        return replace(self, tags=list(tags.values()), _blocks=blocks, _is_part=len(names) < len(index))
+
+    @cached_property
+    def sensors(self) -> tuple[str, ...]:
+        return tuple(tag.name for tag in self.tags)
 
     @cached_property
     def rows(self) -> int:
-        apart = all(a.last < b.first for a, b in pairwise(self._stored))
-        if not self._long and (apart or len({stored.file for stored in self._stored}) == 1):
-            return sum(stored.rows for stored in self._stored)
         return sum(len(chunk.times) for chunk in self.chunks())
+
+    @cached_property
+    def sparse(self) -> bool:
+        """Whether a missing value means "not reported now" rather than "not known"."""
+        side_by_side = any(
+            a.last >= b.first and set(a.runs[:, 3]) != set(b.runs[:, 3]) for a, b in pairwise(self._blocks)
+        )
+        return self._long or side_by_side or sum(tag.values for tag in self.tags) <= 0.6 * self.rows * len(self.tags)
+
+    @cached_property
+    def _long(self) -> bool:
+        ragged = any(np.ptp(b.runs[:, 1]) or len(set(b.runs[:, 3])) < len(b.runs) for b in self._blocks)
+        return self._row_for_each_value or ragged or len({tag.series for tag in self.tags}) > 1
 
     def chunks(self) -> Iterator[Chunk]:
         """All rows in ascending time; those of equal time keep the order of the files."""
@@ -116,56 +159,31 @@ class Table:
             else:
                 yield Chunk(rows.times, rows.values, rows.labels if self.label else None)
 
-    def whole(self) -> Chunk:
-        times, values = np.empty(self.rows), np.empty((self.rows, len(self.sensors)))
-        labels, start = np.zeros(self.rows, bool), 0
-        for chunk in self.chunks():
-            span = slice(start, start := start + len(chunk.times))
-            times[span], values[span] = chunk.times, chunk.values
-            labels[span] = False if chunk.labels is None else chunk.labels
-        return Chunk(times, values, labels if self.label else None)
-
-    def _store(self, block: Block, file: int, timed: bool) -> None:
-        row = self._stored[-1].row + self._stored[-1].rows if self._stored else 0
-        times = block.times if timed else np.arange(row, row + len(block.times), dtype=np.float64)
-        position = self._spool.tell()
-        self._stored.append(_Spooled(times.min(), times.max(), file, row, len(times), position, block.channels))
-        try:
-            for array in (times, block.series, block.labels, block.values):
-                self._spool.write(array.ravel().data)
-        except OSError as error:
-            raise FileError(
-                f"its numbers do not fit in {tempfile.gettempdir()} ({error.strerror}). Set TMPDIR to another folder"
-            ) from None
-
-    def _load(self, stored: _Spooled) -> _Merged:
-        count, width = stored.rows, len(stored.channels[0])
-        times, series, labels = np.empty(count), np.empty(count, np.intp), np.empty(count, bool)
-        values = np.empty((width, count))
-        self._spool.seek(stored.position)
-        for array in (times, series, labels, values):
-            self._spool.readinto(array.ravel().data)
-        index = np.array([[self._chosen.index.get(channel, -1) for channel in row] for row in stored.channels], np.intp)
-        if (words := np.isinf(values)).any():
-            column, row = np.nonzero(words)
-            is_switch = np.array(self._chosen.switches)[index[series[row], column]]
-            values[words] = np.where(is_switch, values[words] > 0, np.nan)
-        rows = _Merged(times, np.arange(count) + stored.row, np.full(count, stored.file), labels, series, times)
+    def _load(self, block: _Spooled) -> _Merged:
+        lines = np.memmap(self._spool.path, np.float64, "r", block.position, block.shape)
+        values = [np.array(lines[line, start:end]) for line, start, end, _ in block.runs]
+        for own, sensor in zip(values, block.runs[:, 3], strict=True):
+            words = np.isinf(own)
+            own[words] = own[words] > 0 if self.tags[sensor].switch else np.nan
         if self._long:
-            row, column = np.nonzero(~np.isnan(values.T) & (index[series] >= 0))
-            return rows.take(row)._replace(sensors=index[series[row], column], values=values[column, row])
-        target = index.max(axis=0)
-        if np.array_equal(target, np.arange(len(self.sensors))):
-            return rows._replace(values=np.ascontiguousarray(values.T))
-        dense = np.full((count, len(self.sensors)), np.nan)
-        dense[:, target[target >= 0]] = values[target >= 0].T
-        return rows._replace(values=dense)
+            rows = np.concatenate([np.arange(start, end) for _, start, end, _ in block.runs])
+            sensors, cells = np.repeat(block.runs[:, 3], list(map(len, values))), np.concatenate(values)
+        else:
+            rows = sensors = np.arange(*block.runs[0, 1:3])
+            cells = np.full((len(rows), len(self.tags)), np.nan)
+            cells[:, block.runs[:, 3]] = np.transpose(values)
+        times, labels = np.asarray(lines[:2, rows])
+        order, files = np.full(len(rows), block.position), np.full(len(rows), block.file)
+        merged = _Merged(times, order, files, labels > 0, sensors, cells)
+        if self._long or self._is_part:
+            return merged.take(np.flatnonzero(~np.isnan(cells).reshape(len(rows), -1).all(axis=1)))
+        return merged
 
     def _in_order(self) -> Iterator[_Merged]:
         """A merge that holds only the blocks that overlap in time, and never parts rows of one time."""
         waiting: _Merged | None = None
-        for stored, following in zip(self._stored, [*self._stored[1:], None], strict=True):
-            rows = self._load(stored)
+        for block, following in zip(self._blocks, [*self._blocks[1:], None], strict=True):
+            rows = self._load(block)
             if waiting is not None and len(waiting.times):
                 rows = _Merged._make(map(np.concatenate, zip(waiting, rows, strict=True)))
             steps = np.diff(rows.times)

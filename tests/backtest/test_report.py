@@ -6,11 +6,11 @@ import pytest
 from msgspec import structs
 from playwright.sync_api import expect
 
+from rbmwatch.backtest.judging import Judge
 from rbmwatch.backtest.report import write_report
 from rbmwatch.backtest.report_plots import MOST_INCIDENTS
 from rbmwatch.backtest.run import backtest
 from rbmwatch.backtest.summary import summarise
-from rbmwatch.cli.tables import labels_of
 from rbmwatch.config.load import validated
 from rbmwatch.errors import UserError
 from rbmwatch.events import Latest
@@ -28,7 +28,7 @@ def run(folder, readings, **options):
 
 
 def report(path, result, table):
-    write_report(path, result, summarise(result, *labels_of(table)), table)
+    write_report(path, result, summarise(result, Judge(result, 0), [], table).json(False), table)
     text = path.read_text(encoding="utf-8")
     return text, json.loads(re.search(r'id="plots">(.*?)</script>', text)[1])
 

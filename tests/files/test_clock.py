@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rbmwatch.files import FileError
-from tests.files.reading import times, values
+from tests.files.reading import times, values, whole
 
 
 def file(*cells, header="time"):
@@ -73,7 +73,7 @@ def test_times_are_right_or_refused(load, seconds, spelling):
         assert "%m" in spelling
         assert all(moment.day <= 12 for moment in moments)
     else:
-        assert table.whole().times.tolist() == sorted(seconds)
+        assert whole(table).times.tolist() == sorted(seconds)
 
 
 def test_spellings_mixed_in_one_column(load):
@@ -173,14 +173,14 @@ def test_the_hour_that_autumn_repeats(load, small_blocks, minutes, direction):
     moments = [start + timedelta(minutes=i) for i in range(0, 360, minutes)]
     local = [f"{moment.astimezone(ZoneInfo('Europe/Berlin')):%F %T}" for moment in moments]
     table = load(file(*local[::direction]), timezone="Europe/Berlin")
-    assert table.whole().times.tolist() == [moment.timestamp() for moment in moments]
+    assert whole(table).times.tolist() == [moment.timestamp() for moment in moments]
     assert values(table)["flow"] == [i + 0.5 for i in range(len(moments))][::direction]
 
 
 @pytest.mark.parametrize("cells", [("0.0", "0.5"), ("09:00:00", "09:00:01")])
 def test_times_without_a_date_leave_the_table_untimed(load, cells):
     table = load(file(*cells))
-    assert (table.timed, table.sensors, table.whole().times.tolist()) == (False, ("flow",), [0, 1])
+    assert (table.timed, table.sensors, whole(table).times.tolist()) == (False, ("flow",), [0, 1])
 
 
 def test_date_and_hour(load):
@@ -221,6 +221,6 @@ def test_a_second_time_that_may_mean_something_else_is_refused(load):
 
 def test_seconds_since_a_start_are_never_dates(load, small_blocks):
     content = file(*range(0, 80_000, 100))
-    assert load(content, time_column="time").whole().times.tolist() == list(range(0, 80_000, 100))
+    assert whole(load(content, time_column="time")).times.tolist() == list(range(0, 80_000, 100))
     assert not load(content).timed
     assert not load(file(0, 20_000, 40_000, 60_000, 80_000)).timed

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from rbmwatch.files import FileError, read, sources
-from tests.files.reading import times, values
+from tests.files.reading import times, values, whole
 
 HEADER = "time,Wärme,temp °C\n"
 ROWS = "2024-03-14 09:00:00,12.5,-3\n2024-03-14 09:30:00,1234.75,4.5\n2024-03-14 10:00:00,0.125,\n"
@@ -154,7 +154,7 @@ def test_damage_gives_a_table_or_a_plain_error(load):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice([*',;"\n\0 .-:{', "1e999", "on", "value"]) + text[at + rng.randrange(5) :]
         try:
-            moments = load(text).whole().times.tolist()
+            moments = whole(load(text)).times.tolist()
         except FileError as error:
             assert "damaged" not in str(error)
             outcomes.add("refused")

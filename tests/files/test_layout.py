@@ -1,7 +1,7 @@
 import pytest
 
 from rbmwatch.files import FileError
-from tests.files.reading import times, values
+from tests.files.reading import times, values, whole
 
 A, B, C = (f"2024-03-14 09:0{minute}:00" for minute in range(3))
 
@@ -77,7 +77,7 @@ def test_row_numbers_identifiers_and_labels_are_not_sensors(load):
         f",RECORD,LoggerID,time,flow,changepoint,Anomaly\n0,7,55,{A},2,0,0\n1,8,55,{B},3,1,1\n2,9,55,{C},4,0,\n"
     )
     assert (table.sensors, table.label) == (("flow",), "Anomaly")
-    assert table.whole().labels.tolist() == [False, True, False]
+    assert whole(table).labels.tolist() == [False, True, False]
     assert dict(table.ignored).keys() == {"column 1", "RECORD", "LoggerID", "changepoint"}
 
 
@@ -85,7 +85,7 @@ def test_options_name_columns(load):
     content = f"sent,taken,flow [l/h],aux1,aux2,temp,Verdict\n{C},{A},1,2,3,4,Normal\n{C},{B},1,2,3,5,leak\n"
     table = load(content, time_column="TAKEN", label="verdict", exclude=("flow [l/h]", "AUX*", "typo"))
     assert (values(table), times(table)) == ({"temp": [4, 5]}, [A, B])
-    assert table.whole().labels.tolist() == [False, True]
+    assert whole(table).labels.tolist() == [False, True]
     assert "--exclude 'typo' matches nothing." in table.notes
     with pytest.raises(FileError, match=r"no column 'when'\. Give --time-column one of: sent, taken"):
         load(content, time_column="when")

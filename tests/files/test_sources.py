@@ -79,7 +79,7 @@ def test_parquet(load):
     table = load(stream.getvalue(), timezone="Europe/Berlin")
     assert times(table) == TIMES
     assert values(table) == {"env.temp": [1.5, None], "on": [1, 0], "price": [1.25, 2.5]}
-    assert dict(table.ignored).keys() == {"device", "spectrum", "raw", "age"}
+    assert dict(table.ignored).keys() == {"spectrum", "raw", "age"}
 
 
 def workbook(**sheets):

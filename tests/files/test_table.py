@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rbmwatch.files import FileError
-from tests.files.reading import values
+from tests.files.reading import values, whole
 
 START = 1_700_000_000
 
@@ -46,8 +46,8 @@ def test_long_form_agrees_with_a_plain_pivot(load, small_blocks, monkeypatch, se
         for time in sorted(by_time)
         for i in range(max(map(len, by_time[time].values())))
     ]
-    whole = table.whole()
-    np.testing.assert_array_equal(np.column_stack([whole.times, whole.values]), expected)
+    found = whole(table)
+    np.testing.assert_array_equal(np.column_stack([found.times, found.values]), expected)
 
 
 def test_files_in_any_order_with_columns_in_any_order_and_case(load):
@@ -73,6 +73,6 @@ def test_sparse_rows(load):
 
 def test_untimed_files_follow_each_other(load):
     table = load("a,b\n2,3\n\n4,5\nTotal,8\n", "a,b\n6,7\n")
-    assert (table.timed, table.whole().times.tolist(), values(table)["b"]) == (False, [0, 1, 2], [3, 5, 7])
+    assert (table.timed, whole(table).times.tolist(), values(table)["b"]) == (False, [0, 1, 2], [3, 5, 7])
     with pytest.raises(FileError, match="only some of the files have a time column"):
         load("a\n2\n", wide("a", [(0, 2)]))

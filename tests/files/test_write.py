@@ -3,6 +3,7 @@ import io
 import numpy as np
 
 from rbmwatch.files import write_csv
+from tests.files.reading import whole
 
 
 def test_every_kind_of_column():
@@ -29,5 +30,5 @@ def test_what_is_written_reads_back_the_same(load):
         write_csv(stream, names, times[start : start + 100], numbers[start : start + 100].T, start == 0)
     table = load(stream.getvalue())
     assert table.sensors == tuple(names)
-    np.testing.assert_array_equal(table.whole().times, times)
-    np.testing.assert_array_equal(table.whole().values, numbers)
+    np.testing.assert_array_equal(whole(table).times, times)
+    np.testing.assert_array_equal(whole(table).values, numbers)

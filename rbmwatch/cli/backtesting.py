@@ -1,0 +1,80 @@
+"""The backtest of every asset in an export, and what is printed of it."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rbmwatch.backtest.judging import Finding, Judged, is_gap
+from rbmwatch.backtest.study import Study, study
+from rbmwatch.backtest.summary import Summary
+from rbmwatch.cli.cores import on_all_cores
+from rbmwatch.cli.output import moment, print_alerts, print_json, print_table, remark, say
+from rbmwatch.cli.tables import Export
+from rbmwatch.clock import spoken
+from rbmwatch.config.settings import Settings
+
+
+def backtest_all(
+    export: Export, log: Path | None, lead: float, settings: Settings, as_json: bool, report: Path | None
+) -> None:
+    logged = export.events(log)
+    if report:
+        export.only("a report is of one machine")
+    jobs = {
+        name: partial(study, table, name, settings, logged.get(name, ()), lead, report is not None)
+        for name, table in export.watched().items()
+    }
+    studies = dict(on_all_cores("Backtesting", jobs))
+    judged = bool(log or export.whole.label)
+    for name, own in studies.items():
+        if own.shortfall:
+            remark(f"note: {name}: {own.shortfall}")
+    if as_json:
+        print_json(_json(studies, judged))
+    else:
+        _print(studies, judged)
+    if report:
+        from rbmwatch.backtest.report import write_report
+
+        for name, own in studies.items():
+            write_report(report, own.page, own.summary.json(judged), export.assets[name])  # type: ignore[arg-type]
+        remark(f"Wrote {report}")
+
+
+def _json(studies: Mapping[str, Study], judged: bool) -> dict[str, Any]:
+    return {
+        "alerts": [
+            alert.payload() | {"needless": alert.id in own.needless if judged and not is_gap(alert) else None}
+            for own in studies.values()
+            for alert in own.alerts
+        ],
+        "events": [event.json(name) for name, own in studies.items() for event in own.events],
+        "assets": [{"name": name} | own.summary.json(judged) for name, own in studies.items()],
+        "summary": Summary.total(own.summary for own in studies.values()).json(judged),
+    }
+
+
+def _print(studies: Mapping[str, Study], judged: bool) -> None:
+    if alerts := [alert for own in studies.values() for alert in own.alerts]:
+        print_alerts(alerts)
+        print()
+    if events := [_event_row(name, event) for name, own in studies.items() for event in own.events]:
+        print_table(["asset", "start", "end", "outcome", "event"], events)
+        print()
+    if len(studies) > 1:
+        heads = ["asset", "readings", "alerts", "warnings", "gaps", *["needless", "caught", "missed"] * judged]
+        rows = ([name, *(getattr(own.summary, head) for head in heads[1:])] for name, own in studies.items())
+        print_table(heads, rows)
+        print()
+    watched = sum(own.summary.watched > 0 for own in studies.values())
+    for sentence in Summary.total(own.summary for own in studies.values()).sentences(judged, watched):
+        say(sentence)
+
+
+def _event_row(asset: str, judged: Judged) -> list[str | None]:
+    event, outcome = judged.event, str(judged.finding)
+    if judged.finding is Finding.CAUGHT and judged.alert:
+        delay = judged.alert.start - event.start
+        outcome += f", {spoken(abs(delay))} {'early' if delay < 0 else 'after its start'}"
+    return [asset, moment(event.start), moment(event.end), outcome, event.description]

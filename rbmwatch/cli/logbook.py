@@ -1,0 +1,169 @@
+"""A maintenance log as people keep it: a row for each event, under whatever column names and date spellings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rbmwatch.cli.naming import Directory, listed
+from rbmwatch.cli.output import remark
+from rbmwatch.errors import UserError
+from rbmwatch.files import FileError, ReadOptions, dates
+from rbmwatch.files.clock import Clock, as_text
+from rbmwatch.files.header import LINE
+from rbmwatch.files.sources import blamed_on, open_source
+from rbmwatch.files.time_column import mostly, sample
+from rbmwatch.records import Marked
+from rbmwatch.text import words
+from rbmwatch.values import is_nothing
+
+# Words in a column's name, the most telling first.
+_ASSET = ["asset", "equipment|equip|machine|maschine|anlage|gerät|équipement|equipo|máquina", "device|tag|unit|object"]
+_ASSET += ["pump|pumpe|turbine|chiller|motor|compressor|aggregat|objekt|functional location", "location|name|system"]
+_START = ["start|started|begin|began|beginn|from|von|début|inicio|anfang", "failed|failure|occurred|onset|down|since"]
+_END = [
+    "end|ended|to|until|ende|bis|fin|finish|finished",
+    "stop|completed|resolved|restored|repaired|fixed|back|closed",
+]
+_DESCRIPTION = ["description|beschreibung|desc", "comments?|notes?|remarks?|summary|text|what|details|bemerkung"]
+_DESCRIPTION += ["problem|fault|failure|event|reason|cause|work|action|issue|type|grund|störung"]
+_MOST_EVENTS = 100_000
+
+
+def read_log(
+    path: Path, options: ReadOptions, assets: Directory, sole: str | None, note: Callable[[str], None]
+) -> dict[str, list[Marked]]:
+    """Each asset's events, as faults. A log without a column of assets is about `sole`."""
+    options = ReadOptions(timezone=options.timezone, date_order=options.date_order)
+    with blamed_on(path):
+        rows = _rows(path, options, sole, lambda text: note(f"{path.name}: {text}"))
+    events, unknown = defaultdict[str, dict[Marked, None]](dict), dict[str, None]()
+    for name, event in rows:
+        several = map(str.strip, re.split("[,;+&]", name)) if not assets.find(name) else [name]
+        for one in several:
+            if found := assets.find(one):
+                events[found][event] = None
+            else:
+                unknown[one or "(blank)"] = None
+    advice = 'If one is another name for an asset, set aliases = ["NAME"] under its [assets] section.'
+    if unknown and not events:
+        raise UserError(f"{path}: it names none of the assets, but {listed(unknown)}. {advice}")
+    if unknown:
+        note(f"{path.name}: the events of {listed(unknown)} were left out, as there is no such asset. {advice}")
+    return {name: sorted(own, key=lambda event: event.start) for name, own in events.items()}
+
+
+def moment_of(text: str, option: str, options: ReadOptions, *, end: bool = False) -> float:
+    """A time in any spelling that a file may have. As an `end`, a date alone stands for the end of that day."""
+    cells = pl.Series([text.strip()])
+    try:
+        (time,) = _times(_whole_days(cells) if end else cells, pl.Series([1]), options, "", _remark)
+    except FileError as error:
+        if "--timezone" in str(error):
+            raise UserError(str(error).removeprefix("line 1: ")) from None
+        time = np.nan
+    if np.isnan(time):
+        raise UserError(f"{option} {text!r} is no time that can be read for certain; write it as 2024-03-14 09:30")
+    return float(time)
+
+
+def _remark(text: str) -> None:
+    remark(f"note: {text}")
+
+
+def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[str], None]) -> list[tuple[str, Marked]]:
+    source, frame = open_source(path, options), pl.DataFrame()
+    for part in source.frames({}):
+        frame = pl.concat([frame, part], how="diagonal_relaxed")
+        if len(frame) > _MOST_EVENTS:
+            raise FileError(f"it has more than {_MOST_EVENTS:,} rows, which is the limit. Is it the log?")
+    samples = {column.name: sample(column) for column in frame.drop(LINE, strict=False)}
+    days = [name for name, cells in samples.items() if mostly(map(_is_day, cells))]
+    clocks = [name for name, cells in samples.items() if mostly(map(dates.is_clock, cells))]
+    texts = [name for name in samples if name not in days + clocks]
+    starts, ends = _periods(frame, days, clocks, note)
+    asset = _called(texts, _ASSET)
+    if not asset and not sole:
+        raise FileError(f"none of its columns ({listed(frame.columns[1:])}) names the asset. Call that one 'asset'")
+    about = _called([name for name in texts if name != asset], _DESCRIPTION)
+    names, descriptions = (as_text(frame[c]).fill_null("") if c else [""] * len(frame) for c in (asset, about))
+    lines = frame[LINE]
+    times = _times(pl.concat([starts, ends]), pl.concat([lines, lines]), options, source.heading, note).reshape(2, -1)
+    rows = []
+    for line, name, description, cells, (start, end) in zip(
+        lines, names, descriptions, zip(starts, ends, strict=True), times.T.tolist(), strict=True
+    ):
+        if not any(re.search(r"\d", cell or "") for cell in cells):  # an empty row, a heading or a total
+            if name and name != asset and description:
+                note(f"line {line} has no date, and was left out.")
+            continue
+        for cell, time in zip(cells, (start, end), strict=True):
+            if np.isnan(time):
+                raise FileError(f"line {line}: {cell or ''!r} is no time that can be read. Write 2024-03-14 09:30")
+        if end < start:
+            raise FileError(f"line {line} ends ({cells[1]}) before it starts ({cells[0]}). Mend it")
+        rows.append((name if asset else sole or "", Marked(start, end, "fault", description=description[:500])))
+    return rows
+
+
+def _periods(
+    frame: pl.DataFrame, days: list[str], clocks: list[str], note: Callable[[str], None]
+) -> tuple[pl.Series, pl.Series]:
+    """The start and the end of each row, as text. Either may have its date and its time of day in two columns."""
+    last_day, last_clock = _called(days, _END), _called(clocks, _END)
+    days, clocks = [name for name in days if name != last_day], [name for name in clocks if name != last_clock]
+    first_day = _called(days, _START) or next(iter(days), None)
+    if first_day is None:
+        raise FileError("no column holds the dates on which events began. Call that one 'start'")
+    if not last_day and not last_clock and len(days) == 2:
+        last_day = next(name for name in days if name != first_day)
+        note(f"Events were taken to run from {first_day!r} to {last_day!r}.")
+    # A lone time of day such as 02:30 may be how long it lasted.
+    first_clock = _called(clocks, [*_START, "time|zeit|uhrzeit|heure|hora"])
+
+    def stamps(day: str | None, clock: str | None) -> pl.Series:
+        text = _cells(frame[day]) if day else pl.Series([None] * len(frame), dtype=pl.String)
+        return (text + " " + _cells(frame[clock])).fill_null(text) if clock else text
+
+    starts, ends = stamps(first_day, first_clock), stamps(last_day or (last_clock and first_day), last_clock)
+    ends = ends.zip_with(ends.str.contains(r"\d").fill_null(False), pl.Series([None], dtype=pl.String))
+    if (ends.is_null() & starts.str.contains(r"\d")).any():
+        note("An event without an end was taken to last until the end of its day.")
+    start_days = starts.str.replace(r"[ T,]+\d\d?:\d\d.*", "")
+    return starts, _whole_days(ends.fill_null(start_days))
+
+
+def _cells(column: pl.Series) -> pl.Series:
+    """A spreadsheet's date has no time of day to tell it from midnight, unless others in its column do."""
+    text = as_text(column)
+    if column.dtype == pl.Datetime and (column.dt.truncate("1d") == column).all():
+        return text.str.head(10)
+    return text.replace([cell for cell in text.drop_nulls().unique() if is_nothing(cell)], None)
+
+
+def _is_day(cell: str) -> bool:
+    return dates.is_date(cell) or bool(re.fullmatch(r"1\d{9}(\d{3})?(\.\d+)?", cell))
+
+
+def _whole_days(cells: pl.Series) -> pl.Series:
+    whole = [f"{cell} 24:00" if cell and dates.is_date(cell) and not dates.has_clock(cell) else cell for cell in cells]
+    return pl.Series(whole, dtype=pl.String)
+
+
+def _times(
+    cells: pl.Series, lines: pl.Series, options: ReadOptions, heading: str, note: Callable[[str], None]
+) -> np.ndarray:
+    frame = cells.to_frame("time")
+    clock = Clock(options, ("time",), heading, lambda: [frame], note)
+    return clock.read(frame, lines, np.arange(len(frame)))
+
+
+def _called(names: list[str], patterns: list[str]) -> str | None:
+    """The shortest name with a word of the first pattern that any has."""
+    for pattern in patterns:
+        if found := [name for name in names if re.search(rf"\b({pattern})\b", words(name))]:
+            return min(found, key=len)
+    return None

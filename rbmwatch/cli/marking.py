@@ -1,0 +1,85 @@
+"""Commands that say what a machine's past was."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from rbmwatch.cli import options as o
+from rbmwatch.cli.options import app
+from rbmwatch.errors import UserError
+
+DateOrder = Annotated[str | None, typer.Option(metavar="dmy|mdy|ymd", help="Where the dates do not settle it.")]
+
+
+@app.command()
+def mark(
+    asset: Annotated[str | None, typer.Argument(metavar="[ASSET]")] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="When the period began.")] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="A date alone includes that day.")] = None,
+    label: Annotated[
+        Literal["fault", "normal", "maintenance"] | None, typer.Option("--as", help="A log's events are faults.")
+    ] = None,
+    events: o.Events = None,
+    timezone: o.Timezone = None,
+    date_order: DateOrder = None,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
+    """Say what a past period was. Faults and maintenance are never learned; what is normal always is."""
+    if bool(events) == bool(start or end) or not (events or (asset and start and end and label)):
+        raise UserError("give ASSET --from TIME --to TIME --as fault|normal|maintenance, or else --events FILE")
+    from msgspec.structs import replace
+
+    from rbmwatch.cli.client import ask, opened
+    from rbmwatch.cli.logbook import moment_of, read_log
+    from rbmwatch.cli.naming import Directory
+    from rbmwatch.cli.output import moment, remark, say
+    from rbmwatch.cli.tables import read_options
+    from rbmwatch.commands import Mark
+    from rbmwatch.records import Marked
+
+    settings = o.settings_from(config, state_dir)
+    options = read_options({"timezone": timezone, "date_order": date_order})
+    if asset and start and end and label:
+        period = Marked(moment_of(start, "--from", options), moment_of(end, "--to", options, end=True), label)
+        say(ask(settings, Mark(asset, [period])).message)
+        say(f"Marked as {label}: {moment(period.start)} to {moment(period.end)}")
+    elif events:
+        with opened(settings) as store:
+            directory = Directory((record.name for record in store.assets()), settings)
+            sole = store.asset(asset).name if asset else None
+        log = read_log(events, options, directory, sole, lambda text: remark(f"note: {text}"))
+        if sole and sole not in log:
+            raise UserError(f"{events} has no event of {sole}")
+        for name in [sole] if sole else log:
+            say(ask(settings, Mark(name, [replace(event, label=label or "fault") for event in log[name]])).message)
+
+
+@app.command()
+def relearn(
+    asset: o.AssetName,
+    sensor: Annotated[str | None, typer.Option(metavar="NAME", help="Only this sensor, which was replaced.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="When the work was done, or 3d ago.")] = None,
+    timezone: o.Timezone = None,
+    date_order: DateOrder = None,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
+    """Start afresh after an overhaul or a new sensor: the old normal no longer counts."""
+    import time
+
+    from rbmwatch.cli.client import ask
+    from rbmwatch.cli.output import say
+    from rbmwatch.clock import parse_duration
+    from rbmwatch.commands import Relearn
+
+    start = None
+    if since:
+        try:
+            start = time.time() - parse_duration(since.removesuffix(" ago"))
+        except ValueError:
+            from rbmwatch.cli.logbook import moment_of
+            from rbmwatch.cli.tables import read_options
+
+            start = moment_of(since, "--since", read_options({"timezone": timezone, "date_order": date_order}))
+    say(ask(o.settings_from(config, state_dir), Relearn(asset, sensor, start)).message)
