@@ -117,10 +117,15 @@ def fleet() -> dashboard.Dashboard:
     peaks = f"max by (asset) (max_over_time({scores}[$__rate_interval]))"
     notes = f"rbmwatch_alert{{{NOTE}, {INSTANCES}}}"
     alerts = f"rbmwatch_alert{{{INSTANCES}}} unless {notes}"
-    panels = [
+    figures = [
+        figure("Need attention", f"sum(rbmwatch_alert_firing{{{INSTANCES}}})", steps("green", 1)),
         *counts,
+        figure("Silenced", f"count(rbmwatch_silenced_until_timestamp_seconds{{{INSTANCES}}}) or vector(0)"),
         figure("Instances down", f'sum(1 - up{{job="rbmwatch", {INSTANCES}}})', steps("text", 1)),
-        listing("Open alerts", f"max by (asset, kind, severity, sensor) ({alerts})").no_value("none"),
+    ]
+    panels = [
+        *(panel.span(3) for panel in figures),
+        listing("Open alerts", f"max without (job, instance, pod) ({alerts})").no_value("none"),
         listing("Highest scores now", f"topk(25, max by (asset) ({scores}))", "score").decimals(2).description(SCORE),
         score_graph("The ten highest scores of this period", {"{{asset}}": f"{peaks} and on (asset) {worst}"}),
         graph("Assets by state", {"{{state}}": f"sum by (state) (rbmwatch_assets{{{INSTANCES}}})"}).decimals(0),
@@ -175,6 +180,8 @@ def health() -> dashboard.Dashboard:
 
     flow = {"messages": rate("rbmwatch_messages_received_total"), "scored": rate("rbmwatch_readings_scored_total")}
     lost = {"readings": rate("rbmwatch_readings_unstored_total"), "alerts": rate("rbmwatch_outbox_dropped_total")}
+    problems = f"{gauge('rbmwatch_mqtt_problem')} or {gauge('rbmwatch_trouble')}"
+    thinned = f"increase({gauge('rbmwatch_store_thinned_bytes_total')}[1h])"
     failing = f"sum({gauge('rbmwatch_assets_failing_training')})"
     trainings = f"sum by (outcome) (increase({gauge('rbmwatch_trainings_total')}[1h]))"
     panels = [
@@ -186,13 +193,14 @@ def health() -> dashboard.Dashboard:
         check("Load", "1 - " + gauge("rbmwatch_behind"), "behind", "keeping up"),
         graph("Throughput a second", {f"{name} {{{{instance}}}}": expr for name, expr in flow.items()}),
         graph("Rejected messages a second", {"{{reason}}": rate("rbmwatch_messages_rejected_total", "reason")}),
-        graph("Broker problems", {"{{reason}}": f"sum by (reason) ({gauge('rbmwatch_mqtt_problem')})"}, width=8),
+        graph("Broker problems", {"{{reason}}": f"sum by (reason) ({problems})"}, width=8),
         graph("Trainings an hour", {"{{outcome}}": trainings, "assets failing": failing}, width=8),
         graph("Alerts waiting", {"{{route}}": f"sum by (route) ({gauge('rbmwatch_outbox_alerts')})"}, width=8),
-        graph("Lost a second", {f"{name} {{{{instance}}}}": expr for name, expr in lost.items()}, width=6),
-        graph("CPU, without training", {"{{instance}}": rate("process_cpu_seconds_total")}, "percentunit", 6),
-        graph("Memory, without training", {"{{instance}}": gauge("process_resident_memory_bytes")}, "bytes", 6),
-        graph("Time for a scrape", {"{{instance}}": gauge("scrape_duration_seconds")}, "s", 6),
+        graph("Lost a second", {f"{name} {{{{instance}}}}": expr for name, expr in lost.items()}),
+        graph("History thinned an hour, to keep within max_disk", {"{{instance}}": thinned}, "bytes"),
+        graph("CPU, without training", {"{{instance}}": rate("process_cpu_seconds_total")}, "percentunit", 8),
+        graph("Memory, without training", {"{{instance}}": gauge("process_resident_memory_bytes")}, "bytes", 8),
+        graph("Time for a scrape", {"{{instance}}": gauge("scrape_duration_seconds")}, "s", 8),
     ]
     return board("health", instances(), panels)
 

@@ -158,6 +158,25 @@ tests:
               runbook: docs/runbook.md#rbmwatchlimit
       - {eval_time: 25h, alertname: RbmwatchLimit}
 
+  - name: an alert has its asset's labels, and with them too it ends when the asset is well on another instance
+    interval: 1m
+    input_series:
+      - series: 'up{job="rbmwatch", instance="a"}'
+        values: 1x4 stale
+      - series: 'rbmwatch_alert{job="rbmwatch", instance="a", asset="pump", area="north", kind="limit", severity="warning", sensor="x"}'
+        values: 1x4 stale
+      - series: 'rbmwatch_asset_info{job="rbmwatch", instance="b", asset="pump", area="north"}'
+        values: _x10 1x20
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: RbmwatchLimit
+        exp_alerts:
+          - exp_labels: {job: rbmwatch, asset: pump, area: north, kind: limit, severity: warning, sensor: x}
+            exp_annotations:
+              summary: "pump: x is past its fixed limit"
+              runbook: docs/runbook.md#rbmwatchlimit
+      - {eval_time: 15m, alertname: RbmwatchLimit}
+
   - name: an outage holds back the assets that fall silent in it, but no earlier one and no other instance's
     interval: 1m
     input_series:

@@ -1,7 +1,8 @@
 # Needs Prometheus 2.42 or later. docs/runbook.md has an entry for each alert.
 groups:
-  # rbmwatch decides what is an alert, and its severity. An asset's alert has no `instance`, so that it stays the same
-  # alert when the daemon comes back at another address. Add any other target label that changes then beside `pod`.
+  # rbmwatch decides what is an alert, and its severity. An asset's alert has the asset's `labels`, but no `instance`, so
+  # that it stays the same alert when the daemon comes back at another address. Add any other target label that changes
+  # then beside `pod`.
   - name: rbmwatch-assets
     rules:
       # While its daemon cannot be scraped, an open alert stands until another reports the asset, or until the
@@ -12,7 +13,9 @@ groups:
             rbmwatch:alert:open
             and on (job, instance) last_over_time(up{job="rbmwatch"}[1d])
             unless on (job, instance) up == 1
-            unless ignoring (instance, pod, kind, severity, sensor) (rbmwatch_readings_total or rbmwatch_alert)
+            unless ignoring (instance, pod, kind, severity, sensor) (
+              rbmwatch_readings_total or rbmwatch_asset_info or rbmwatch_alert
+            )
           )
 
       # `rbmwatch_alert_recent` holds one that has closed for five minutes, so none falls between two scrapes.

@@ -84,7 +84,7 @@ def test_the_figures_are_those_of_the_chosen_asset(plant):
     assert figure(shown[2]["Silenced until"]) / 1000 == pytest.approx(time.time() + 3600, abs=900)
 
     fleet = results(plant, "fleet")
-    assert [figure(fleet[title]) for title in ("Alerting", "Stale", "Instances down")] == [1, 0, 0]
+    assert [figure(fleet[title]) for title in ("Need attention", "Silenced", "Stale", "Instances down")] == [1, 1, 0, 0]
     assert [(row["metric"]["asset"], row["metric"]["sensor"]) for row in fleet["Open alerts"][0]] == [
         (plant.mature, "flow")
     ]
