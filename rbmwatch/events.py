@@ -188,15 +188,26 @@ class Alert(Struct, frozen=True):
 
     def followed(self) -> "Alert":
         """With its newest reading added to its course."""
-        time, course = self.present.time, self.course
-        own = next((blame for blame in self.present.sensors if blame.name == self.sensor), None)
-        if own is None or own.observed is None or own.expected is None or (course and time <= course[-1].last):
+        first, miss, time = self._miss(self.sensors), self._miss(self.present.sensors), self.present.time
+        if first is None or miss is None:
             return self
-        miss = abs(own.observed - own.expected)
-        if course and time - course[-1].start < (time - self.start) / 8:
+        course = self.course or (Stretch(self.start, self.start, 1, first),)
+        if time <= course[-1].last:
+            return self
+        if time - course[-1].start < (time - self.start) / 8:
             newest = Stretch(course[-1].start, time, course[-1].count + 1, course[-1].total + miss)
             return replace(self, course=(*course[:-1], newest))
         return replace(self, course=(*course[1 - _STRETCHES :], Stretch(time, time, 1, miss)))
+
+    def _miss(self, sensors: tuple[Blame, ...]) -> float | None:
+        """Of the sensor that it names first, unless that one's values cannot be subtracted."""
+        own = next((blame for blame in sensors if blame.name == self.sensor), None)
+        if own is None or own.observed is None or own.expected is None:
+            return None
+        amounts = (SensorKind.LEVEL, SensorKind.TOTAL)
+        if any(cause.sensor == own.name and cause.kind not in amounts for cause in self.causes):
+            return None
+        return abs(own.observed - own.expected)
 
     @property
     def status(self) -> str:

@@ -127,6 +127,8 @@ class Report:
 def standing(alert: Alert, now: float) -> str:
     """All of an alert but its summary, in a few words."""
     age = spoken(max(now - alert.start, 0))
+    if alert.kind == "notice":
+        return f"notice, {age} ago"
     words: list[str | None] = ["note" if alert.is_note else alert.severity]
     if alert.end is None:
         words += [f"score {alert.present.score:.1f}" if alert.present.score else None, alert.trend, f"for {age}"]

@@ -81,6 +81,7 @@ class AlertBook:
 
     def update(self, asset: Asset, alert: Alert) -> Alert:
         """Record what is now known of an alert, open or closed, without publishing it again."""
+        alert = alert.followed()
         if alert.id in asset.alerts:
             asset.alerts[alert.id] = alert
         self._changes.append(AlertChange(asset.record.id, alert, False))

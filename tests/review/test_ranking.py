@@ -18,7 +18,8 @@ CALM = AssetStatus("", "normal", 6, 900, 1.7e9, 0.25, -3.5, 0.75, 4, 1.0, "", ""
 
 
 def alert(kind="anomaly", severity="warning", score=2.0, misses=(), step=60, **fields):
-    made = Alert("1", "", kind, severity, 0.0, "", score=score, sensors=(Blame("x", 1, 0, 1),), **fields)
+    first = Blame("x", misses[0] if len(misses) else 1, 0, 1)
+    made = Alert("1", "", kind, severity, 0.0, "", score=score, sensors=(first,), **fields)
     for number, miss in enumerate(misses):
         made = replace(made, latest=Latest(number * step, score, "", (Blame("x", 50 - miss, 50, 1),))).followed()
     return made
@@ -43,6 +44,15 @@ def test_a_trend_follows_the_size_in_real_units_however_long_the_alert(count):
 def test_a_few_readings_are_no_trend_but_a_few_days_of_drift_are():
     assert alert(misses=[1, 2, 4, 8]).trend is None
     assert alert("drift", misses=[2, 2.4, 2.9], step=2 * DAY).trend == "growing"
+
+
+@pytest.mark.parametrize(("rise", "trend"), [(0.0, "steady"), (0.01, "growing")])
+def test_the_engine_follows_an_open_alert(make_rig, rise, trend):
+    rig, recording = make_rig(training={"min_readings": 700}), Recording()
+    rig.live(recording.take(800), batch=100)
+    hot = [one | {"temperature": one["temperature"] + 6 + rise * i} for i, one in enumerate(recording.take(600))]
+    rig.live(hot, batch=5, train=False)
+    assert [(one.sensor, one.trend) for one in rig.store.open_alerts()] == [("temperature", trend)]
 
 
 def test_the_order_of_visits():

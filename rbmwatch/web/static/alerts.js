@@ -33,8 +33,12 @@ function blamed({ sensors, kind }) {
   );
 }
 
-export function tags({ end, trend, resolution, verdict, silenced, acknowledged }) {
-  const words = new Set([resolution, verdict, silenced && "silenced", !end && acknowledged && "acknowledged"]);
+// A notice is told once, and has no ending to speak of.
+const ending = ({ kind, resolution }) => kind !== "notice" && resolution;
+
+export function tags(alert) {
+  const { end, trend, verdict, silenced, acknowledged } = alert;
+  const words = new Set([ending(alert), verdict, silenced && "silenced", !end && acknowledged && "acknowledged"]);
   return [trend && pill(TRENDS[trend], trend), [...words].map((word) => word && pill("plain", word))];
 }
 
@@ -58,7 +62,7 @@ export function incident(alert, now, buttons, more) {
         alert.end ? `closed ${ago(alert.end, now)}` : alert.time && `updated ${ago(alert.time, now)}`,
       ),
     ),
-    alert.end && h("p.muted", RESOLUTIONS[alert.resolution]),
+    alert.end && h("p.muted", RESOLUTIONS[ending(alert)]),
     blamed(alert),
     h("div.buttons.deeds", buttons, focus(alert)),
     more,
@@ -81,7 +85,7 @@ export function past(alert, buttons, more) {
         alert.score != null && `peak ${figure(alert.score, 3)}`,
       ),
     ),
-    h("p.muted", RESOLUTIONS[alert.resolution]),
+    h("p.muted", RESOLUTIONS[ending(alert)]),
     blamed(alert),
     h("div.buttons.deeds", buttons, focus(alert)),
     more,

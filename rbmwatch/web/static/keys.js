@@ -4,14 +4,21 @@
 import { address } from "./address.js";
 import { ask } from "./dom.js";
 
-// The operator's lasts until it is put away. That of one alert lasts as long as its tab.
-const place = (alert) => (alert ? sessionStorage : localStorage);
+// The operator's lasts until it is put away, and that of one alert as long as its tab.
+const unsaved = {};
+function place(alert) {
+  try {
+    return alert ? sessionStorage : localStorage;
+  } catch {
+    return unsaved; // the browser is set to store nothing
+  }
+}
 const name = (alert) => `rbmwatch ${location.pathname} ${alert ?? "operator"}`;
-const held = (alert) => place(alert).getItem(name(alert));
+const held = (alert) => place(alert)[name(alert)];
 
 export const keyFor = (alert) => held(null) ?? held(alert);
 export const isOperator = () => !!held(null);
-export const putAway = (alert) => place(alert).removeItem(name(alert));
+export const putAway = (alert) => delete place(alert)[name(alert)];
 
 // The daemon is asked first, or a link with a wrong key would displace the right one.
 export async function takeKey() {
@@ -19,7 +26,7 @@ export async function takeKey() {
   if (!key) return;
   try {
     const { alert } = await ask("GET", "key", {}, { key: encodeURI(key) });
-    place(alert).setItem(name(alert), key);
+    place(alert)[name(alert)] = key;
   } catch (error) {
     if (error.status !== 403) throw error; // it stays in the address, for the next try
     address.change({ key: null });
