@@ -4,13 +4,14 @@ import re
 from datetime import UTC, datetime
 
 MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86400.0, 604800.0
+AHEAD = 5 * MINUTE  # the most that a device's clock may be fast
 _UNITS = {"ms": 0.001, "s": 1.0, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|min|s|m|h|d|w)\s*"
 
 
 def plausible(time: float, now: float) -> bool:
     """Whether a device's time can be believed. A clock that was never set says 1970 or 2000."""
-    return 1e9 < time < now + 5 * MINUTE
+    return 1e9 < time < now + AHEAD
 
 
 def parse_duration(text: str) -> float:

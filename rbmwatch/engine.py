@@ -10,12 +10,13 @@ from rbmwatch import commands, snapshots
 from rbmwatch.alerts.book import AlertBook
 from rbmwatch.alerts.fixed_limits import FixedLimits
 from rbmwatch.alerts.incidents import Incidents
+from rbmwatch.alerts.late import LateReadings
 from rbmwatch.alerts.silences import Silences
 from rbmwatch.alerts.staleness import judge_staleness
 from rbmwatch.changes import Changes, Snapshot
 from rbmwatch.clock import HOUR
 from rbmwatch.config.settings import Settings
-from rbmwatch.detect import Bank, Excursion
+from rbmwatch.detect import Bank, Excursion, Model
 from rbmwatch.errors import ModelError
 from rbmwatch.events import Alert, Liveness
 from rbmwatch.learn.imports import Imports
@@ -24,7 +25,8 @@ from rbmwatch.learn.lifecycle import Lifecycle
 from rbmwatch.learn.material import load_model
 from rbmwatch.operations import Operations
 from rbmwatch.records import AssetRecord
-from rbmwatch.rows import BACKLOG, Floats, History, Rows
+from rbmwatch.rows import BACKLOG, LATE, OPEN, Floats, History, Rows
+from rbmwatch.snapshots import Array
 from rbmwatch.status import Overview, state_of
 from rbmwatch.store import Store, damaged
 from rbmwatch.stream.fleet import Asset, Fleet
@@ -58,6 +60,7 @@ class Engine:
         self._intake = Intake(fleet, self._create)
         self._incidents = Incidents(fleet, book, self._bank)
         self._limits = FixedLimits(fleet, book)
+        self._late = LateReadings(fleet, store, self._model_of)
         self._silences = Silences(fleet, book)
         self._lifecycle = Lifecycle(fleet, book, self._incidents, self._bank)
         self._imports = Imports(fleet, book, self._lifecycle, store)
@@ -125,6 +128,7 @@ class Engine:
             self._book.touch(asset)
             judge_staleness(fleet, self._book, asset, self.listened)
         self._incidents.refresh()
+        self._late.tick(self.listened)
         self._silences.tick()
 
     def next_job(self) -> Job | None:
@@ -170,6 +174,7 @@ class Engine:
         """Also closes the alerts that these settings leave with no way to end."""
         before, fleet = self.settings, self._fleet
         if settings is not before:
+            self._late.end_all()
             fleet.reconfigure(settings)
             self._intake.reset()
         for asset in fleet.assets.values():
@@ -197,7 +202,9 @@ class Engine:
         self._rows, self._forgotten = [], []
         changes.histories = self._imports.collect()
         changes.models = self._lifecycle.collect()
-        changes.alerts = self._book.collect()
+        if checkpoint:
+            self._late.end_all()
+        changes.alerts = self._book.collect() + self._late.collect()
         touched = self._book.collect_touched()
         for asset in touched:
             if asset.state is None:
@@ -234,7 +241,8 @@ class Engine:
         if not len(heads):
             return
         inputs = self._without_rates(readings) if backlog else values
-        scores = self._bank.score(slots, heads["time"].copy(), starts, inputs, heads["flags"])
+        flags = self._without_unaveraged(readings) if backlog else heads["flags"]
+        scores = self._bank.score(slots, heads["time"].copy(), starts, inputs, flags)
         self._scores.record(
             self._fleet.streams, heads, slots, scores.score, scores.free_energy, scores.reconstruction_error
         )
@@ -244,6 +252,15 @@ class Engine:
             if self._incidents.take(asset, excursion):
                 self._lifecycle.plan(asset)
         self._limits.check(readings)
+        self._scores.scored += self._late.take(readings, self.now, self.listened)
+
+    def _without_unaveraged(self, readings: Readings) -> Array:
+        """Flags that keep a backlog's single samples from a model of averages, which would take them for noise."""
+        streams, slots, flags = self._fleet.streams, readings.slots, readings.heads["flags"].copy()
+        single = ((flags & (BACKLOG | OPEN)) == BACKLOG) & (streams["interval"][slots] > streams["second"][slots])
+        np.add.at(streams["unscored"], slots[single], 1)
+        flags[single] |= LATE
+        return flags
 
     def _without_rates(self, readings: Readings) -> Floats:
         """A backlog's spacing is false, and so would be the rate of any counter in it."""
@@ -278,15 +295,18 @@ class Engine:
         self._silences.resume(asset)
         asset.state = state_of(self._fleet, asset)
 
-    def _load(self, asset: Asset, state: bytes | None = None) -> None:
+    def _model_of(self, asset: Asset) -> Model | None:
         try:
-            model = load_model(self._store, asset.record.id, asset.record.model_version)
+            return load_model(self._store, asset.record.id, asset.record.model_version)
         except ModelError as error:
             raise damaged(self._store.folder, f"the model of {asset.name}: {error}") from None
-        if model:
+
+    def _load(self, asset: Asset, state: bytes | None = None) -> None:
+        if model := self._model_of(asset):
             self._lifecycle.load(asset, model, state)
 
     def _forget(self, asset: Asset) -> None:
+        self._late.end(asset)
         self._book.forget(asset)
         self._silences.forget(asset)
         self._bank.unload(asset.slot)

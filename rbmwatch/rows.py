@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 # Flags of a reading. They are stored, so their values are fixed.
 DEVICE_TIME = 1
-LATE = 2  # older than what had already arrived, or backfill: stored and learned, not scored
+LATE = 2  # older than what had already arrived, or backfill: judged apart from the live readings
 BACKLOG = 4  # waited at the broker and has no time of its own: not learned
 OFF = 8  # the machine was off or starting: neither scored nor learned
 OPEN = 16  # still gathering samples; the asset's next reading replaces it

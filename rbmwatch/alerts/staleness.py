@@ -1,9 +1,9 @@
-"""Alerts for assets and sensors that have stopped sending."""
+"""Alerts for assets and sensors that have stopped sending, and a notice for a clock that has stopped."""
 
 from difflib import SequenceMatcher
 
 from rbmwatch.alerts.book import AlertBook, Condition
-from rbmwatch.clock import spoken
+from rbmwatch.clock import rfc3339, spoken
 from rbmwatch.events import Blame, Latest, Resolution
 from rbmwatch.stream.fleet import Asset, Fleet
 
@@ -19,6 +19,13 @@ def judge_staleness(fleet: Fleet, book: AlertBook, asset: Asset, listened: float
         book.hold(asset, Condition("stale"), Latest(latest + gap, None, f"no readings for {spoken(gap)}", ()))
     else:
         book.clear(asset, Condition("stale"), latest, "recovered")
+    if stream["clock_untold"]:
+        stream["clock_untold"] = False
+        fault = (
+            f"is stuck at {rfc3339(stream['stuck_at'])}" if stream["stuck_at"] else f"is {spoken(stream['lag'])} slow"
+        )
+        summary = f"the time in its messages {fault}, so their arrival is used; check the device's clock"
+        book.notice(asset, Latest(latest, None, summary, ()))
     absent, strangers = fleet.unmatched(asset)
     for sensor, cell in zip(asset.columns, fleet.cells_of(asset), strict=True):
         condition = Condition("stale", sensor)

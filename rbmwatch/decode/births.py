@@ -21,13 +21,16 @@ class _StoredBirth(msgspec.Struct):
     format: int
     sequence: int | None
     metrics: list[Metric]
+    time: float = 0.0
 
 
 class Birth:
-    __slots__ = ("columns", "declared", "metrics", "sequence")
+    """One without metrics stands for a birth that was missed."""
 
-    def __init__(self, metrics: list[Metric], sequence: int | None) -> None:
-        self.metrics, self.sequence = metrics, sequence
+    __slots__ = ("columns", "declared", "metrics", "sequence", "time")
+
+    def __init__(self, metrics: list[Metric], sequence: int | None, time: float) -> None:
+        self.metrics, self.sequence, self.time = metrics, sequence, time
         self.declared: dict[int | str, Metric] = {metric.name: metric for metric in metrics}
         self.declared.update({metric.alias: metric for metric in metrics if metric.alias is not None})
         self.columns: Columns | None = None  # made when the first data comes
@@ -64,8 +67,10 @@ class Births:
 
     def changes(self) -> dict[str, bytes]:
         return {
-            PREFIX + key: msgspec.json.encode(_StoredBirth(_FORMAT, birth.sequence, birth.metrics)) if birth else b""
-            for key, birth in self.memory.changes().items()
+            PREFIX + key: msgspec.json.encode(_StoredBirth(_FORMAT, one.sequence, one.metrics, one.time))
+            if one
+            else b""
+            for key, one in self.memory.changes().items()
         }
 
     def restore(self, key: str, entry: bytes) -> None:
@@ -75,4 +80,4 @@ class Births:
         except ValueError:
             return
         if stored.format == _FORMAT:
-            self.put(key.removeprefix(PREFIX), Birth(stored.metrics, stored.sequence), stored=True)
+            self.put(key.removeprefix(PREFIX), Birth(stored.metrics, stored.sequence, stored.time), stored=True)

@@ -33,6 +33,7 @@ class Collector:
         self.place, self.rules, self.precedents = place, rules, precedents
         self.added: list[tuple[str, float]] = []
         self.irregular = False  # some value was read by precedent, which no plan can repeat
+        self.standing = False
         self.notes: list[Decoded] = []
         self.skipped: dict[str, str] = {}
         self._known = known  # the sensors of the topic's last message
@@ -115,7 +116,7 @@ class Collector:
 
     def samples(self) -> list[Samples]:
         found = [
-            Samples(self.asset(asset), time, tuple(row), tuple(row.values()), historical)
+            Samples(self.asset(asset), time, tuple(row), tuple(row.values()), historical, self.standing)
             for (asset, time, historical), rows in self._rows.items()
             for row in rows
         ]

@@ -34,11 +34,11 @@ class _Order(NamedTuple):
 
 
 class Columns:
-    __slots__ = ("_declared", "_last")
+    __slots__ = ("_declared", "_last", "_standing")
 
-    def __init__(self, declared: dict[int | bytes, Column]) -> None:
+    def __init__(self, declared: dict[int | bytes, Column], standing: bool) -> None:
         """By alias, and by name as it is on the wire."""
-        self._declared = declared
+        self._declared, self._standing = declared, standing
         self._last: _Order | None = None
 
     def _order(self, keys: list[int | bytes]) -> _Order | None:
@@ -86,4 +86,4 @@ class Columns:
                 values[at] = signed(values[at], bit)
         if not NO_VALUE.isdisjoint(values):
             return None
-        return (Samples(asset, moment((times and times[0]) or table.timestamp), names, values),)
+        return (Samples(asset, moment((times and times[0]) or table.timestamp), names, values, False, self._standing),)

@@ -43,8 +43,12 @@ class Places:
         self, patterns: Sequence[str], settings: DecodeSettings, sensors_of: Callable[[str], Collection[str]]
     ) -> None:
         self._sensors_of = sensors_of
-        self._patterns = [Pattern(split_share(text)[1]) for text in patterns if "{" in text]
+        self._filters = [Pattern(split_share(text)[1]) for text in patterns]
+        self._patterns = [pattern for pattern, text in zip(self._filters, patterns, strict=True) if "{" in text]
         self._groups = [(name, Pattern(text)) for name, topics in settings.groups.items() for text in topics]
+
+    def is_heard(self, topic: str) -> bool:
+        return any(pattern.regex.fullmatch("/" + topic) for pattern in self._filters)
 
     def find(self, topic: str, rules: Rules, default: str = "") -> Place:
         """The user's pattern comes first, then the family's, then `default` or the topic itself."""

@@ -25,6 +25,7 @@ _SIGN_BITS = {1: 1 << 7, 2: 1 << 15, 3: 1 << 31, 4: 1 << 63}  # by datatype: Int
 _BOOLEAN = 11  # the last datatype that is a number
 _PROTOCOL = ("bdSeq", "Node Control/", "Device Control/", "Properties/", "Node Info/", "Device Info/")
 _GOOD = 192
+_LATEST_WILL = 5 * MINUTE  # by then a broker has noticed that the connection before a birth is dead
 _REBIRTH_PER_NODE, _REBIRTH_OVERALL = 5 * MINUTE, 0.1
 
 
@@ -77,6 +78,13 @@ def _is_sensor(name: str, datatype: int) -> bool:
     return datatype <= _BOOLEAN and not name.startswith(_PROTOCOL)
 
 
+def _is_of_earlier_connection(death: int | None, birth: Birth, now: float) -> bool:
+    """bdSeq counts connections up to 255, or starts anew. Any other mismatch means that a birth was missed."""
+    if death is None or birth.sequence is None:
+        return False
+    return abs(now - birth.time) < _LATEST_WILL and 0 < (birth.sequence - death) % 256 < 128
+
+
 class Sparkplug:
     def __init__(self, places: Places, rebirth: bool) -> None:
         self.births = Births()
@@ -104,20 +112,24 @@ class Sparkplug:
         if at.verb in ("NBIRTH", "NDEATH"):
             sequence = next((m.long_value or m.int_value for m in message.metrics if m.name == b"bdSeq"), None)
         if at.verb.endswith("DEATH"):
-            return self._die(at, sequence, out)
+            return self._die(at, sequence, out, now)
         if at.verb.endswith("BIRTH"):
-            self._be_born(at, message, sequence, out)
-        birth = self.births.memory.get(at.key)
+            self._be_born(at, message, sequence, out, now)
+        if (birth := self.births.memory.get(at.key)) is None:
+            self.births.put(at.key, birth := Birth([], None, now))  # so that its node's death reaches it
+        # A part of an asset dies by the names of its metrics, which only its birth gives.
+        mortal = bool(birth.metrics) or not (out.place.group or out.place.prefix)
+        out.standing = mortal and self._places.is_heard(at.topic("NDEATH", ""))
         unknown = self._collect(message, birth, out)
         if unknown:
             detail = f"{unknown} metrics have aliases from a birth that was not seen; restart the node or set rebirth"
             out.notes.append(Ignored("unknown_alias", detail + " in [decode]", rejected=True))
-        if (unknown or birth is None) and self._rebirth and at.verb.endswith("DATA"):
+        if (unknown or not birth.metrics) and self._rebirth and at.verb.endswith("DATA"):
             self._ask_for_rebirth(at, out, now)
-        if birth and birth.columns is None and at.verb.endswith("DATA"):
-            birth.columns = Columns(dict(self._columns(birth, out)))
+        if birth.metrics and birth.columns is None and at.verb.endswith("DATA"):
+            birth.columns = Columns(dict(self._columns(birth, out)), out.standing)
 
-    def _be_born(self, at: Address, message: Any, sequence: int | None, out: Collector) -> None:
+    def _be_born(self, at: Address, message: Any, sequence: int | None, out: Collector, now: float) -> None:
         if at.verb == "NBIRTH":
             self.births.forget(at.key.rpartition("/")[0])  # its devices may come back under other aliases
         metrics = [
@@ -130,16 +142,16 @@ class Sparkplug:
             for name, metric, _ in _flatten(message.metrics, None)
             if name
         ]
-        self.births.put(at.key, Birth(metrics, sequence))
+        self.births.put(at.key, Birth(metrics, sequence, now))
         if not out.place.group:
             out.alive(out.place.asset, True)
 
-    def _collect(self, message: Any, birth: Birth | None, out: Collector) -> int:
+    def _collect(self, message: Any, birth: Birth, out: Collector) -> int:
         """Returns how many metrics had no name."""
         unknown = 0
         for name, metric, parents in _flatten(message.metrics, birth):
             field = metric.WhichOneof("value")
-            declared = birth.declared.get(name) if birth else None
+            declared = birth.declared.get(name)
             datatype = declared.datatype if declared else metric.datatype
             if not name:
                 unknown += 1
@@ -168,10 +180,10 @@ class Sparkplug:
                 column = (sensor, metric.field, _SIGN_BITS.get(metric.datatype, 0))
                 yield key.encode() if isinstance(key, str) else key, column
 
-    def _die(self, at: Address, sequence: int | None, out: Collector) -> None:
+    def _die(self, at: Address, sequence: int | None, out: Collector, now: float) -> None:
         node = at.key.rpartition("/")[0]
         birth = self.births.memory.get(at.key)
-        if birth and None not in (sequence, birth.sequence) and sequence != birth.sequence:
+        if birth and _is_of_earlier_connection(sequence, birth, now):
             out.notes.append(Ignored("event", "this death is of an earlier connection than the node's last birth"))
             return
         for device in dict.fromkeys([at.device, *(self.births.devices(node) if at.verb == "NDEATH" else ())]):

@@ -24,6 +24,7 @@ class Job:
     model: ModelSettings
     training: TrainingSettings
     revision: int
+    until: float  # later readings were stamped by a clock that ran ahead
 
 
 class Drift(NamedTuple):

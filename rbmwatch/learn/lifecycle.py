@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rbmwatch.alerts.book import AlertBook
 from rbmwatch.alerts.incidents import Incidents
 from rbmwatch.changes import NewModel
-from rbmwatch.clock import DAY
+from rbmwatch.clock import DAY, HOUR
 from rbmwatch.detect import Bank, Model
 from rbmwatch.learn.findings import tell_drift, tell_habit, tell_learned
 from rbmwatch.learn.jobs import Job, Outcome
@@ -103,6 +103,7 @@ class Lifecycle:
             model=settings.model,
             training=settings.training,
             revision=asset.revision,
+            until=max(self._book.now, self._fleet.latest(asset)) + HOUR,
         )
 
     def finish(self, job: Job, outcome: Outcome) -> None:

@@ -27,4 +27,6 @@ def run_job(store: Store, job: Job) -> Outcome:
     dense = [(current.last - DAY, math.inf, 2 * most), (current.last - MEMORY, math.inf, most // 2)] if current else []
     dense += [(start, end, _TEACHING_ROWS) for start, end in teachable(alerts, job.record.marks)]
     history = store.readings.recent(key, job.training.window, 4 * job.training.min_readings, most, dense)
+    if (history.times[-1:] > job.until).any():
+        history = history.take(history.times <= job.until)
     return retrain(job, Material(history, alerts, current, partial(load_model, store, key)))

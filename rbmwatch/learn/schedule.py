@@ -7,7 +7,7 @@ import numpy as np
 
 from rbmwatch.alerts.incidents import open_causes
 from rbmwatch.arena import grown
-from rbmwatch.clock import DAY, HOUR
+from rbmwatch.clock import DAY, HOUR, MINUTE
 from rbmwatch.learn.periods import is_doubtful, patience
 from rbmwatch.stream.fleet import Asset, Fleet
 
@@ -31,6 +31,7 @@ class Planner:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._plans = np.zeros(0, _PLAN)
+        self._planned = -math.inf  # the latest time of the clock by which a plan was made
         self.timetable = fleet.settings.training.timetable()
 
     def of(self, asset: Asset) -> Plan:
@@ -38,6 +39,7 @@ class Planner:
 
     def plan(self, asset: Asset, now: float) -> None:
         record = asset.record
+        self._planned = max(self._planned, now)
         if record.wanted:
             wait = min(_FIRST_RETRY * 2 ** min(record.failures - 1, 20), _LAST_RETRY) if record.failures else 0.0
             plan = Plan(time=min(record.attempted, now) + wait)
@@ -54,12 +56,15 @@ class Planner:
         self._plans[asset.slot] = (*plan, record.trained_rows, bool(record.wanted))
 
     def replan(self, now: float) -> None:
+        self._planned = now
         self.timetable = self._fleet.settings.training.timetable()
         for asset in self._fleet.assets.values():
             self.plan(asset, now)
 
     def most_urgent(self, now: float) -> Asset | None:
         """What was asked for, then first models, then the asset with the most that is not learned."""
+        if now < self._planned - MINUTE:  # The clock has been set back.
+            self.replan(now)
         count = len(self._fleet.slots)
         plans, streams = self._plans[:count], self._fleet.streams[:count]
         timely = (plans["time"] <= now) & (plans["asked"] | (streams["usable"] > plans["trained_rows"]))

@@ -5,7 +5,7 @@ import math
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 from itertools import islice
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from rbmwatch.changes import Snapshot
 from rbmwatch.clock import MINUTE
@@ -25,11 +25,21 @@ _THIN_FROM, _THIN_TO = 0.85, 0.8  # which leaves room for the journal to fill ag
 _LEAST_QUOTA = 64
 
 
+class Thinned(NamedTuple):
+    """What `state.max_disk` has cost so far."""
+
+    time: float | None  # when readings were last thinned out
+    freed: int  # bytes
+
+
 class Assets(Protocol):
     """What retention asks of the engine."""
 
     @property
     def settings(self) -> Settings: ...
+
+    @property
+    def now(self) -> float: ...
 
     @property
     def listened(self) -> float: ...
@@ -54,6 +64,7 @@ class Retention:
         self._next_sweep = assets.listened + self._period
         self._most_entries = entries
         self._quota = math.inf
+        self.thinned = Thinned(store.get("thinned_at"), store.get("thinned_bytes", 0))
         self._compacting: Iterator[bool] | None = None
         self._sweeping: Iterator[bool] | None = None
 
@@ -93,6 +104,9 @@ class Retention:
             self._quota = quota = max(quota / 2, _LEAST_QUOTA)
             yield from self._prune(quota)
         if (freed := before - self._store.used()) > 0:
+            self.thinned = Thinned(self._assets.now, self.thinned.freed + freed)
+            self._committer.put("thinned_at", self._assets.now)
+            self._committer.put("thinned_bytes", self.thinned.freed)
             log.warning(
                 "the store is near state.max_disk (%.0f MB), so %.1f MB of older readings were thinned out; "
                 "raise it, or shorten state.retention",

@@ -1,22 +1,21 @@
-"""Samples to readings: joining, holding, repeats, lateness and the off state. docs/configuration.md has the rules."""
+"""Samples to readings: joining, holding, repeats, lateness and the off state. docs/reliability.md has the rules."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rbmwatch.clock import DAY, MINUTE
 from rbmwatch.jit import kernel
 from rbmwatch.rows import BACKLOG, DEVICE_TIME, HEAD, JOIN, LATE, OFF, OPEN, Floats
 from rbmwatch.snapshots import Array
 from rbmwatch.stream.state import ESTABLISHED, beat, count_reading, hear, hold, is_held
+from rbmwatch.stream.timing import BEHIND, ON_TIME, REPEAT, SET_BACK, WRONG, is_past_the_clock, judge_time
 
 # A layout is [slot, mode, count, a column or -1 for each value]. A mode is DEVICE_TIME, LATE and these:
 SEED = 256  # a retained message
 SPARSE = 512  # NaN means "not reported", not "missing"
-
-_SET_BACK = MINUTE  # nothing but late samples for this long means that the device's clock was set back
-_RESET = 30 * DAY  # set back further than this, its readings would sort out of every window: use arrival time
+STANDING = 1024  # sent only on change
+RETIMED = 2048  # its device's time could not be believed
 
 
 class Arrivals(NamedTuple):
@@ -26,7 +25,7 @@ class Arrivals(NamedTuple):
     times: Floats
     heard: Floats  # in listening time
     values: Floats  # of all messages, one after another
-    now: float
+    now: float  # by the host's clock; NaN for the rows of a file
 
 
 class _Output(NamedTuple):
@@ -88,19 +87,6 @@ def _emit(stream: Any, slot: int, own: Array, close: bool, out: _Output) -> None
 
 
 @kernel(inline=True)
-def _compare(own: Array, columns: Array, given: Floats, time: float) -> tuple[float, bool]:
-    """How far a device time lies behind its sensors' newest, and whether the samples only repeat their last."""
-    behind, repeat = 0.0, True
-    for k in range(len(columns)):
-        if columns[k] >= 0:
-            cell = own[columns[k]]
-            behind = max(behind, cell.stamp - time)
-            same = given[k] == cell.value or (math.isnan(given[k]) and math.isnan(cell.value))
-            repeat &= time == cell.stamp and same
-    return behind, repeat
-
-
-@kernel(inline=True)
 def _pace(stream: Any, cell: Any, moment: float) -> None:
     """Learn a sensor's rhythm. A lone pause of its whole asset, or of the daemon, says nothing about it."""
     pause = cell.gaps >= ESTABLISHED and moment - stream.time > 3 * cell.second
@@ -139,8 +125,12 @@ def _take(
         count_reading(stream, time, LATE)
         return
     moment = max(time, stream.time) if timed and stream.flags & DEVICE_TIME else time
+    # The arrival of a backlog says nothing of which interval a sample belongs to.
+    averaged = stream.interval > 0 and not mode & BACKLOG
     if stream.open:
-        if stream.interval:
+        if stream.interval and (mode ^ stream.flags) & BACKLOG:
+            over = True
+        elif averaged:
             over = moment // stream.interval != stream.began // stream.interval
         else:  # half a cycle finds the pause between two bursts, whichever sensor was heard first
             over = again or abs(moment - stream.began) >= min(max(cycle / 2, 0.002), JOIN)
@@ -149,8 +139,11 @@ def _take(
     for k in range(len(columns)):
         if columns[k] >= 0:
             cell = own[columns[k]]
-            if timed:
-                cell.stamp = time
+            cell.standing = stream.standing = (mode & STANDING) > 0
+            if time != cell.stamp:
+                cell.doubts = 0
+                if timed:
+                    cell.stamp_before, cell.stamp = cell.stamp, time
             if math.isnan(given[k]):
                 if not cell.fresh:
                     cell.value = math.nan
@@ -166,7 +159,7 @@ def _take(
         return
     stream.time, stream.flags = moment, mode & (DEVICE_TIME | BACKLOG)
     # An asset's very first lone sample waits, since its siblings are not known yet.
-    complete = not stream.interval and (stream.readings > 0 or len(columns) > 1)
+    complete = not averaged and (stream.readings > 0 or len(columns) > 1)
     for cell in own:
         expected = not math.isnan(cell.value) and moment - cell.sampled <= hold(stream, cell)
         complete &= cell.fresh > 0 or not (expected or is_held(stream, cell, moment))
@@ -175,14 +168,27 @@ def _take(
 
 
 @kernel()
-def _set_back(stream: Any, slot: int, own: Array, out: _Output) -> None:
-    for cell in own:
-        cell.stamp = 0.0
+def _set_back(stream: Any, slot: int, own: Array, time: float, out: _Output) -> None:
+    """The clock has gone back to this time, and what follows is not late."""
     if stream.open:
         _emit(stream, slot, own, True, out)
+    for cell in own:
+        cell.stamp = cell.sampled = 0.0
+        if cell.seen > time:
+            cell.seen = time
+    stream.time = time
     stream.flags = 0
-    stream.late = False
     stream.resumed = 0.0
+
+
+@kernel(inline=True)
+def _lay_seed(stream: Any, own: Array, columns: Array, given: Floats, standing: bool) -> None:
+    """Values that are no reading, but are held for the next."""
+    for k in range(len(columns)):
+        if columns[k] >= 0:
+            cell = own[columns[k]]
+            if not cell.fresh and (standing or not cell.gaps or is_held(stream, cell, stream.time)):
+                cell.value, cell.seen = given[k], math.nan
 
 
 @kernel()
@@ -227,26 +233,30 @@ def assemble(
                 cell = own[columns[k]]
                 given[k] = _value(cell, given[k])
                 real |= not math.isnan(given[k])
-                if mode & SEED and not cell.fresh and (not cell.gaps or is_held(stream, cell, stream.time)):
-                    cell.value, cell.seen = given[k], math.nan
         if mode & SEED:
+            _lay_seed(stream, own, columns, given, False)
             continue
         time = times[i]
-        behind, repeat = _compare(own, columns, given, time) if mode & DEVICE_TIME else (0.0, False)
-        if repeat:
+        if is_past_the_clock(stream, now):
+            _set_back(stream, slot, own, now, out)
+            stream.aged_to = now
+        verdict = ON_TIME
+        if mode & DEVICE_TIME and not mode & LATE:
+            verdict = judge_time(stream, own, columns, given, time, heard[i], time if math.isnan(now) else now)
+        if verdict == REPEAT:
+            stream.repeats += 1
+            if mode & STANDING:  # After a death, a birth may give a resting value with the time that it had.
+                _lay_seed(stream, own, columns, given, True)
             continue
         if real:
             hear(stream, own, heard[i], backlog, stale_after)
-        if mode & DEVICE_TIME and not mode & LATE:
-            if not (behind and stream.late):
-                stream.late_since = heard[i]
-            stream.late = behind > 0
-            if heard[i] - stream.late_since < _SET_BACK:
-                mode |= LATE if behind else 0
-            elif behind > _RESET:
-                mode, time = mode & ~DEVICE_TIME, now
-            else:
-                _set_back(stream, slot, own, out)
+        if verdict == BEHIND:
+            mode |= LATE
+        elif verdict == SET_BACK:
+            _set_back(stream, slot, own, time, out)
+        elif verdict == WRONG:
+            mode, time = mode & ~DEVICE_TIME | RETIMED, now
+        stream.retimed += (mode & RETIMED) > 0
         if backlog and not mode & DEVICE_TIME:
             mode |= BACKLOG
         _take(stream, slot, own, columns, given, mode, time, heard[i], out)

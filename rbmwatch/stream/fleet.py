@@ -36,7 +36,7 @@ class Asset:
     revision: int = 0  # counts the operators' commands that outdate a training under way
     # The alert book's
     alerts: dict[str, Alert] = field(default_factory=dict)  # the open ones, by id
-    recent: tuple[tuple[float, Alert], ...] = ()  # the last few to close, and when
+    recent: tuple[tuple[float, Alert], ...] = ()  # the last few to close, and when; also of late readings
     # As the engine last gave it out
     state: State | None = None
 
@@ -167,7 +167,7 @@ class Fleet:
         cells["sampled"] = cells["fresh"] = 0
         cells["heard"][~np.isnan(values)] = stream["heard"] = listened
         if flags & DEVICE_TIME:
-            cells["stamp"] = time
+            cells["stamp"] = cells["stamp_before"] = time
         stream["time"] = stream["began"] = time
         stream["open"] = bool(flags & OPEN)
         stream["flags"] = int(flags) & ~(OPEN | OFF)

@@ -11,7 +11,7 @@ from rbmwatch.clock import plausible
 from rbmwatch.events import Samples
 from rbmwatch.rows import DEVICE_TIME, LATE, Floats
 from rbmwatch.snapshots import Array
-from rbmwatch.stream.assembly import SEED, SPARSE, Arrivals, assemble
+from rbmwatch.stream.assembly import RETIMED, SEED, SPARSE, STANDING, Arrivals, assemble
 from rbmwatch.stream.fleet import Asset, Fleet, Refused
 
 _LAYOUT_ROOM = 4_000_000
@@ -47,7 +47,9 @@ class Intake:
         elif samples.historical:
             raise Refused("implausible_time", "backfill without a plausible time cannot be placed")
         else:
-            mode, time = 0, arrival
+            mode, time = 0 if time is None else RETIMED, arrival
+        if samples.standing:
+            mode |= STANDING
         key = (samples.asset, samples.names, mode)
         layout = self._known.get(key)
         if layout is None:

@@ -22,6 +22,14 @@ _RHYTHM = [
     ("heard", "f8"),  # the listening time of the last value
 ]
 
+# What is counted for each asset, and how to say it after the number.
+COUNTS = {
+    "late_readings": "readings came late, and are stored at their own times",
+    "unscored": "readings were not scored: they came over 30 days late, or in a backlog that interval cannot average",
+    "repeats": "messages repeated the last one, with its time, and were left out",
+    "retimed": "messages had a time that was stuck or far off, and are stored at their arrival",
+}
+
 # Both are stored by field name. A field that a snapshot lacks starts at zero.
 CELL = np.dtype(
     [
@@ -30,6 +38,11 @@ CELL = np.dtype(
         ("seen", "f8"),  # the data time from which it is held; NaN until the next reading dates it
         ("sampled", "f8"),  # the data time of the last sample, or 0 if that is not known
         ("stamp", "f8"),  # the newest device time
+        ("stamp_before", "f8"),
+        ("doubts", "i8"),  # samples in a row whose device time was not new...
+        ("doubted_at", "f8"),  # ...and the listening time and the device time of the first
+        ("doubted_time", "f8"),
+        ("standing", "?"),  # it is sent only on change
         ("fresh", "i8"),  # samples in the open reading
         ("codes", "f8", MOST_CODES),
         ("modelled", "?"),
@@ -62,8 +75,12 @@ STREAM = np.dtype(
         ("offline", "?"),
         ("quiet", "?"),
         ("unmatched", "?"),  # a sensor of its model has never been heard, while others that the model lacks are
-        ("late", "?"),  # nothing but late samples has come...
-        ("late_since", "f8"),  # ...since this listening time
+        ("standing", "?"),  # its values are sent only on change, and its end would be announced
+        # Its device's clock
+        ("stuck_at", "f8"),  # the time that it gives again and again, or 0
+        ("lag", "f8"),  # how far it is behind since it was reset, or 0
+        ("clock_untold", "?"),  # one of these has just been found, for the first time
+        *((name, "i8") for name in COUNTS),
         # Whether the machine runs
         ("off", "?"),
         ("was_off", "?"),  # at the last check
@@ -84,6 +101,7 @@ STREAM = np.dtype(
 ESTABLISHED = 20  # samples before a sensor's rhythm is believed
 _RHYTHM_MEMORY = 14 * DAY
 _LINGER = 1.0
+_FOR_GOOD = 10_000 * DAY
 
 
 @kernel(inline=True)
@@ -100,6 +118,8 @@ def stale_limit(stream: Any, stale_after: float) -> float:
     """The gap after which an asset is stale. One that said goodbye gets no longer than its last sleep suggests."""
     if stream.gaps < 3 and stream.readings < ESTABLISHED:
         return max(stale_after, DAY)
+    if stream.standing and not stream.offline:  # A day, since the announcement of its end can be lost.
+        return max(stale_after, DAY, 3 * float(stream.second))
     return max(stale_after, 3 * float(min(stream.second, stream.slept) if stream.offline else stream.second))
 
 
@@ -124,7 +144,9 @@ def hear(stream: Any, own: Array, heard: float, backlog: bool, stale_after: floa
 
 @kernel(inline=True)
 def hold(stream: Any, cell: Any) -> float:
-    return float(stream.hold or (min(max(1.5 * cell.second, JOIN), DAY) if cell.gaps >= ESTABLISHED else DAY))
+    if stream.hold or cell.standing:
+        return float(stream.hold or _FOR_GOOD)
+    return float(min(max(1.5 * cell.second, JOIN), DAY) if cell.gaps >= ESTABLISHED else DAY)
 
 
 @kernel(inline=True)
@@ -166,14 +188,14 @@ def check_staleness(streams: Array, cells: Array, listened: float, stale_after: 
             absent |= cell.modelled and never_heard(cell)
             strange |= not (cell.modelled or never_heard(cell))
         now = (stream.readings > 0 and gap > stale_limit(stream, stale_after), absent and strange, stream.off)
-        changed[slot] |= now != (stream.quiet, stream.unmatched, stream.was_off)
+        changed[slot] |= stream.clock_untold or now != (stream.quiet, stream.unmatched, stream.was_off)
         stream.quiet, stream.unmatched, stream.was_off = now
     return np.flatnonzero(due), np.flatnonzero(changed)
 
 
 @kernel(inline=True)
 def _is_quiet(stream: Any, cell: Any, is_switch: bool, stale_after: float) -> bool:
-    if stream.off and not is_switch:
+    if (stream.off and not is_switch) or (cell.standing and is_held(stream, cell, stream.time)):
         cell.heard = stream.heard
         return False
     if not ((cell.modelled or is_switch) and (cell.gaps >= ESTABLISHED or never_heard(cell))):

@@ -91,10 +91,33 @@ def test_a_new_node_birth_ends_the_old_aliases():
     assert rows(settled(reader, DATA, data)) == [(ASSET, T, {"other": 2})]
 
 
-def test_deaths():
-    reader = born()
-    assert not lives(reader.decode("spBv1.0/g/NDEATH/n", sequence(9), NOW))
-    assert lives(reader.decode("spBv1.0/g/DDEATH/n/d", message(), NOW)) == [(ASSET, False)]
+def test_a_devices_death_is_its_own():
+    assert lives(born().decode("spBv1.0/g/DDEATH/n/d", message(), NOW)) == [(ASSET, False)]
+
+
+@pytest.mark.parametrize(
+    ("birth", "death", "after", "counts"),
+    [(5, 5, 0, True), (5, 4, 9, False), (0, 255, 9, False), (5, 6, 9, True), (255, 0, 9, True), (5, 0, 3600, True)],
+)
+def test_only_the_late_will_of_an_earlier_connection_is_no_death(birth, death, after, counts):
+    reader, restarted = decoder(), decoder()
+    reader.decode("spBv1.0/g/NBIRTH/n", sequence(birth), NOW)
+    restarted.restore(reader.memory())
+    for one in (reader, restarted):
+        assert bool(lives(one.decode("spBv1.0/g/NDEATH/n", sequence(death), NOW + after))) == counts
+
+
+def test_a_nodes_death_reaches_devices_whose_birth_was_missed():
+    reader = decoder()
+    settled(reader, DATA, message(DECLARED[0]))
+    assert lives(reader.decode("spBv1.0/g/NDEATH/n", sequence(3), NOW)) == [("g/n", False), (ASSET, False)]
+
+
+@pytest.mark.parametrize(("pattern", "standing"), [("#", True), ("spBv1.0/g/#", True), ("spBv1.0/g/DDATA/#", False)])
+@pytest.mark.parametrize("start", [born, decoder])
+def test_values_stand_only_if_a_death_would_be_heard(start, pattern, standing):
+    reader = start(pattern)
+    assert {reader.decode(DATA, message(DECLARED[0]), NOW)[0].standing for _ in range(3)} == {standing}
 
 
 def test_the_death_of_part_of_an_asset_takes_only_its_sensors():

@@ -68,6 +68,7 @@ def test_repeats_are_dropped_but_different_readings_of_one_time_are_kept(make_ri
 
 def test_late_and_historical_readings_are_stored_in_place_and_leave_held_values_alone(make_rig):
     rig = make_rig()
+    rig.advance(10)
     rig.send(at(10, x=1, y=1), at(5, x=2, y=2))
     rig.send(at(2, x=3, y=3), historical=True)
     rig.send(at(11, x=4))
@@ -90,7 +91,7 @@ def test_a_device_clock_that_was_set_back_is_believed_after_a_minute(make_rig):
     for second in range(100):
         rig.advance(1)
         rig.send(at(second - 3600, x=second, y=0))
-    assert (rig.history().flags & LATE != 0).tolist() == [True] * 60 + [False] * 41
+    assert (rig.history().flags & LATE != 0).tolist() == [True] * 65 + [False] * 36
 
 
 def test_a_retained_message_only_seeds_a_held_value(make_rig):

@@ -5,7 +5,7 @@ import pytest
 from rbmwatch.clock import HOUR, MINUTE
 from rbmwatch.commands import Accept, Silence
 from rbmwatch.config.load import validated
-from rbmwatch.events import Liveness
+from rbmwatch.events import Liveness, Samples
 from tests.harness.daemon import Recording
 
 
@@ -162,3 +162,33 @@ def test_a_command_with_other_settings_closes_nothing_and_an_absurd_one_is_refus
     rig.restart()
     assert rig.command(Silence("a", 1e15)).failed
     assert (len(rig.alerts), rig.asset().state) == (1, "alerting")
+
+
+def test_values_sent_on_change_stand_until_their_device_dies(make_rig):
+    rig, recording = make_rig(), Recording(step=10)
+
+    def send(reading):
+        rig.wait(10)
+        time = reading.pop("time", rig.now)
+        rig.engine.add(Samples("a", time, tuple(reading), tuple(reading.values()), standing=True), rig.now)
+        rig.engine.flush()
+
+    for reading in recording.take(450):
+        send(reading)
+    rig.train()
+    resting = {"time": recording.time - 10, "flow": rig.rows()[-1][2]}
+    for reading in recording.take(100):
+        send({"speed": reading["speed"]})
+    rig.wait(10 * HOUR)
+    send({"speed": 1})
+    rig.wait(5)
+    assert not rig.opened("stale") and None not in rig.rows()[-1]
+    rig.engine.liveness(Liveness("a", False))
+    rig.wait(6 * MINUTE)
+    assert [alert.sensor for alert in rig.opened("stale")] == [None]
+    send(dict(resting))
+    send({"speed": 2})
+    rig.wait(5)
+    assert rig.rows()[-1][1:4] == (2, resting["flow"], None)
+    rig.wait(25 * HOUR)
+    assert [alert.sensor for alert in rig.opened("stale")].count(None) == 2

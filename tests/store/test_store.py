@@ -48,6 +48,9 @@ def test_the_disk_cap_thins_old_history_first_and_spares_small_assets(make_rig, 
     assert 0 < older < newer / 2
     assert len(rig.history("small").times) == 2000
     assert "near state.max_disk (3 MB)" in caplog.text
+    thinned = rig.retention.thinned
+    rig.restart()
+    assert rig.retention.thinned == thinned and thinned.freed > 10**6 and START <= thinned.time <= rig.now
 
 
 def test_retention_counts_back_from_the_newest_reading_and_a_stray_time_costs_nothing(make_rig):
