@@ -34,7 +34,7 @@ class Runtime:
         for record in changes.forgotten:
             self.committer.mark_departed(record.name, True)
         for alert in changes.published:
-            self.outbox.post(alert, self.settings)
+            self.outbox.post(alert)
         for watcher in self.watchers:
             watcher(changes)
         self.committer.commit(changes)

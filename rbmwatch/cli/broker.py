@@ -90,41 +90,6 @@ def replay(
     publish(Export(context.params, settings).assets, topic, speed, settings)
 
 
-@app.command("test-alert")
-def test_alert(config: o.Config = None, broker: o.Broker = None) -> None:
-    """Send a test alert along every route."""
-    import time
-
-    from msgspec import json
-    from msgspec.structs import replace
-
-    from rbmwatch.cli.output import say
-    from rbmwatch.events import Alert, Publish, new_alert_id
-    from rbmwatch.mqtt.oneoff import visiting
-    from rbmwatch.notify.webhook import WebhookError, post
-
-    settings, failures = o.settings_from(config, broker=broker), []
-    alert = Alert(new_alert_id(), "test", "test", "warning", time.time(), "a test from rbmwatch; nothing is wrong")
-    payloads = [json.encode(one.payload()) for one in (alert, replace(alert, end=alert.start))]
-    target, topic = settings.alerts.mqtt or settings.mqtt, f"{settings.mqtt.prefix}/alerts/test"
-    try:
-        with visiting(target, credential="alerts-mqtt-password" if settings.alerts.mqtt else "mqtt-password") as visit:
-            for payload in payloads:
-                visit.publish(Publish(topic, payload))
-        say(f"mqtt: sent to {topic} on {target.address}")
-    except UserError as error:
-        failures.append(f"mqtt: {error}")
-    if webhook := settings.alerts.webhook:
-        try:
-            for payload in payloads:
-                post(webhook, payload)
-            say("webhook: sent")
-        except WebhookError as error:
-            failures.append(f"webhook: {error}")
-    if failures:
-        raise UserError("\n".join(failures))
-
-
 @app.command("check-config")
 def check_config(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None, config: o.Config = None
@@ -133,9 +98,11 @@ def check_config(
     from rbmwatch.cli.output import say
     from rbmwatch.config.load import find_config, state_folder
     from rbmwatch.mqtt.connect import check_certificates
+    from rbmwatch.notify.channels import open_channels
 
     settings = o.settings_from(file or config)
     check_certificates(settings.mqtt, settings.alerts.mqtt)
+    open_channels(settings)
     say(f"{find_config(file or config) or 'The default configuration'} is valid")
     say(f"broker {settings.mqtt.address}; topics {', '.join(settings.mqtt.topics)}; state in {state_folder(settings)}")
     if "topics" not in settings.mqtt.model_fields_set:

@@ -171,3 +171,19 @@ class WebhookSettings(Section):
     @property
     def token(self) -> str | None:
         return _secret(None, self.token_file, "webhook-token")
+
+
+class RouteSettings(Section):
+    url: SecretStr | None = None
+    url_file: Path | None = None  # read only by those who send, since other users of the command line may not
+    assets: Texts = Field(("*",), min_length=1)
+    min_severity: Literal["info", "warning"] = "warning"
+    alerts: bool = True
+    reminders: bool = True
+    report: bool = False
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if (self.url is None) == (self.url_file is None):
+            raise ValueError("needs either url or url_file")
+        return self

@@ -1,20 +1,30 @@
 """The whole configuration. configs/full.toml explains each key."""
 
+from datetime import tzinfo
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ByteSize, Field, field_validator, model_validator
+from pydantic import AfterValidator, ByteSize, Field, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from tzlocal import get_localzone
 
 from rbmwatch.clock import DAY, MINUTE
 from rbmwatch.config.assets import AssetSettings, matches
-from rbmwatch.config.connections import BrokerSettings, HttpSettings, MqttSettings, WebhookSettings
+from rbmwatch.config.connections import BrokerSettings, HttpSettings, MqttSettings, RouteSettings, WebhookSettings
 from rbmwatch.config.decoding import DecodeSettings
 from rbmwatch.config.schedule import Schedule
-from rbmwatch.config.section import Duration, Section
+from rbmwatch.config.section import Duration, DurationOrZero, Section
 
 _UNCONFIGURED = AssetSettings()
+
+
+def _schedule(text: str) -> str:
+    Schedule(text, ZoneInfo("UTC"))
+    return text
+
+
+ScheduleText = Annotated[str, AfterValidator(_schedule)]
 
 
 class StateSettings(Section):
@@ -43,15 +53,9 @@ class ModelSettings(Section):
 class TrainingSettings(Section):
     min_readings: int = Field(400, ge=50)
     window: Duration = 365 * DAY
-    schedule: str = "1d"
+    schedule: ScheduleText = "1d"
     timezone: ZoneInfo | None = None
     timeout: Duration = 10 * MINUTE
-
-    @field_validator("schedule")
-    @classmethod
-    def _schedule(cls, text: str) -> str:
-        Schedule(text, ZoneInfo("UTC"))
-        return text
 
     def timetable(self) -> Schedule:
         return Schedule(self.schedule, self.timezone)
@@ -61,8 +65,20 @@ class AlertSettings(Section):
     stale_after: Duration = 5 * MINUTE
     home_assistant: bool = False
     home_assistant_prefix: str = Field("homeassistant", pattern=r"^[\w-]+(/[\w-]+)*$")
+    home_assistant_buttons: bool = False
     mqtt: BrokerSettings | None = None
     webhook: WebhookSettings | None = None
+    routes: tuple[RouteSettings, ...] = ()
+    group_wait: DurationOrZero = Field(10.0, le=10 * MINUTE)
+    reminder_schedule: ScheduleText = "0 8 * * *"
+    report_schedule: ScheduleText = "0 7 * * mon"
+    timezone: ZoneInfo | None = None
+
+    @model_validator(mode="after")
+    def _buttons_need_devices(self) -> Self:
+        if self.home_assistant_buttons and not self.home_assistant:
+            raise ValueError("home_assistant_buttons needs home_assistant = true")
+        return self
 
 
 class LogSettings(Section):
@@ -96,6 +112,15 @@ class Settings(BaseSettings):
             if matches(asset, [pattern]):
                 merged = merged.model_copy(update={key: getattr(section, key) for key in section.model_fields_set})
         return merged
+
+    @property
+    def daemon_name(self) -> str:
+        """The asset of the alerts that rbmwatch raises about itself."""
+        return "-".join(filter(None, ["rbmwatch", self.mqtt.instance]))
+
+    @property
+    def message_zone(self) -> tzinfo:
+        return self.alerts.timezone or self.training.timezone or get_localzone()
 
     def sensitivity(self, asset: str) -> float:
         return self.of(asset).sensitivity or self.model.sensitivity

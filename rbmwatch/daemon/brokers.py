@@ -117,5 +117,5 @@ def _connection_keys(settings: Settings) -> tuple[object, ...]:
 
 def _extras(settings: Settings) -> tuple[list[str], list[str]]:
     """The topics to overhear on the broker that is listened to, and on a separate one for alerts."""
-    birth = [home_assistant.birth_topic(settings)] if settings.alerts.home_assistant else []
-    return ([drops.TOPIC], birth) if settings.alerts.mqtt else ([drops.TOPIC, *birth], [])
+    home = home_assistant.topics(settings)
+    return ([drops.TOPIC], home) if settings.alerts.mqtt else ([drops.TOPIC, *home], [])

@@ -17,8 +17,9 @@ from rbmwatch.daemon.troubles import log_alert
 from rbmwatch.errors import UserError
 from rbmwatch.mqtt import Link
 from rbmwatch.mqtt.connect import check_certificates
-from rbmwatch.notify.announcer import Announcer
-from rbmwatch.notify.webhook import Webhook
+from rbmwatch.notify.channels import open_channels
+from rbmwatch.notify.dispatcher import Dispatcher
+from rbmwatch.notify.rounds import Rounds
 from rbmwatch.runtime import Runtime
 from rbmwatch.store.retention import Retention
 from rbmwatch.views import DaemonStatus
@@ -38,9 +39,11 @@ class Daemon:
         self.runtime = runtime
         self._load = load
         self._supervisor = supervisor
-        self._announcer = Announcer(engine, runtime.outbox, committer, store.departed())
-        self._webhook = Webhook(runtime.outbox)
-        runtime.watchers += [self._announcer.take, _log_alerts]
+        self._dispatcher = Dispatcher(engine, store, committer, runtime.outbox, lambda: self.brokers.sink)
+        self._dispatcher.configure(open_channels(runtime.settings, store.folder))
+        self._rounds = Rounds(engine, store, committer, self._dispatcher)
+        self._rounds.configure()
+        runtime.watchers += [self._dispatcher.take, _log_alerts]
         self.listener = Listener(runtime)
         self.brokers = Brokers(runtime)
         self.trainer = Trainer(store.folder)
@@ -67,7 +70,7 @@ class Daemon:
                 Link.wait(self.brokers.links, patience)
             self._supervisor.tell("STOPPING=1")
             self.runtime.commit(checkpoint=True)
-            self._announcer.pump(self.brokers.sink)
+            self._dispatcher.publish()
             self.brokers.close()
             self.runtime.commit()
         finally:
@@ -87,8 +90,8 @@ class Daemon:
             scored=runtime.engine.overview.scored,
             rejected=dict(self.listener.tally.rejected),
             trainings=runtime.engine.trainings,
-            outbox={route: len(waiting) for route, waiting in runtime.outbox.routes.items()},
-            undelivered=runtime.outbox.dropped,
+            outbox=self._dispatcher.waiting(),
+            undelivered=self._dispatcher.dropped,
             store_problem=runtime.committer.problem,
             unstored=runtime.committer.unstored,
             reload_problem=self._reload_problem or None,
@@ -114,10 +117,10 @@ class Daemon:
         source.acknowledge(messages)
         if sink is not source:
             sink.receive()
-        self._announcer.pump(sink)
+        self._dispatcher.publish()
         for link in self.brokers.links:
             link.flush()
-        self._webhook.pump(self.settings.alerts.webhook)
+        self._dispatcher.send()
         ticked = began - self._ticked >= _TICK
         if ticked:
             self._ticked = began
@@ -131,7 +134,7 @@ class Daemon:
         if tidying or ticked:
             return 0.0, 0.0
         pause = self.listener.pause(source, messages) - (time.monotonic() - began)
-        return pause, 0.01 if self.trainer.job or self._webhook.busy else _TICK
+        return pause, 0.01 if self.trainer.job or self._dispatcher.busy else _TICK
 
     def _tick(self) -> None:
         if self.reload_wanted:
@@ -139,6 +142,7 @@ class Daemon:
             self._reload()
         self.runtime.engine.tick()
         self.brokers.tick()
+        self._rounds.tick(self.brokers.troubles.open.values())
         self.runtime.commit()
         self._answerer.answer()
         source = self.brokers.source
@@ -161,6 +165,7 @@ class Daemon:
             if (settings.http, settings.state.dir) != (self.settings.http, self.settings.state.dir):
                 raise UserError("[http] and state.dir change only at a restart")
             check_certificates(settings.mqtt, settings.alerts.mqtt)
+            channels = open_channels(settings, self.runtime.store.folder)
         except UserError as error:
             self._reload_problem = str(error)
             log.error("the configuration was not reloaded, and nothing has changed: %s", error)
@@ -170,7 +175,8 @@ class Daemon:
             self.brokers.reconfigure(settings)
             self.runtime.reconfigure(settings)
             self.listener.configure(settings)
-            self._announcer.restart()
+            self._dispatcher.configure(channels)
+            self._rounds.configure()
             log.info("the configuration was reloaded")
         self._supervisor.tell("READY=1")
 

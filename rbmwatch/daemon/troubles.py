@@ -24,7 +24,7 @@ class Troubles:
 
     def begin(self, cause: str, summary: str) -> None:
         if cause not in self.open:
-            name = "-".join(filter(None, ["rbmwatch", self._runtime.settings.mqtt.instance]))
+            name = self._runtime.settings.daemon_name
             self.open[cause] = Alert(new_alert_id(), name, _KINDS[cause], "warning", time.time(), summary)
             self._announce(cause, self.open[cause])
 
@@ -34,7 +34,7 @@ class Troubles:
 
     def _announce(self, cause: str, alert: Alert) -> None:
         log_alert(alert)
-        self._runtime.outbox.post(alert, self._runtime.settings)
+        self._runtime.outbox.post(alert)
         self._runtime.committer.put(cause, json.encode(self.open.get(cause)))
 
 

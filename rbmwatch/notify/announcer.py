@@ -1,179 +1,98 @@
-"""Publishing alerts and states, no faster than the broker takes them."""
+"""What the broker is told of each asset, and when it is told again."""
 
-import logging
-import math
 import time
-from collections import deque
-from functools import partial
-from itertools import takewhile
-
-from msgspec import json
+from collections.abc import Callable, Iterable
 
 from rbmwatch.changes import Changes
 from rbmwatch.engine import Engine
-from rbmwatch.events import Publish, State
-from rbmwatch.mqtt import Link
-from rbmwatch.mqtt.names import asset_topic
-from rbmwatch.notify import home_assistant
-from rbmwatch.notify.outbox import Outbox
-from rbmwatch.records import Delivery
+from rbmwatch.mqtt import Link, Message
+from rbmwatch.notify import discovery, home_assistant
+from rbmwatch.notify.broker import Roster, StateTopics
+from rbmwatch.notify.courier import Courier
+from rbmwatch.store import Store
 from rbmwatch.store.commits import Committer
 
-log = logging.getLogger(__name__)
-
-_ALERT_RETRY, _STATE_RETRY = 15.0, 300.0
-_SCORE_PERIOD = 30.0
-_DISCOVERY_TIME = 2.0  # for Home Assistant to subscribe to the topics of the entities that it has just found
+_REFRESH = 30.0  # Home Assistant records every value that it gets
+_DISCOVERY_TIME = 2.0  # for it to subscribe to the topics of the entities that it has just found
 
 
 class Announcer:
-    """Owns what has been said on the present connection, and what is yet to be."""
+    """Owns the couriers of states and of Home Assistant. Only an asset's newest news counts, so none is stored."""
 
-    def __init__(self, engine: Engine, outbox: Outbox, committer: Committer, departed: set[str]) -> None:
+    def __init__(self, engine: Engine, store: Store, committer: Committer, sink: Callable[[], Link]) -> None:
         self._engine = engine
-        self._outbox = outbox
         self._committer = committer
-        self._states: dict[str, State | None] = {}  # those that wait to be sent; None is a forgotten asset
-        self._departed = departed  # forgotten assets whose retained messages may still stand at the broker
-        self._unannounced: set[str] = set()  # new assets of which the broker retains nothing yet
-        self._connection: tuple[Link, int] | None = None
-        self._due: deque[Delivery] = deque()
-        self._seen = 0  # the last delivery that was made due
-        self._held: set[str] = set()  # assets with a denied alert, behind which their later ones wait
-        self._refused: set[str] = set()  # assets whose state was denied
-        self._scores: deque[Publish] = deque()
-        self._introduced: set[str] = set()
-        self._alerts_at = self._states_at = math.inf
-        self._scores_at = 0.0
-        self._denied = False
+        self._sink = sink
+        self._roster = Roster(store.departed(), committer)
+        self._devices = home_assistant.Devices(engine, sink, self._roster)
+        self._devices.had_buttons = bool(store.get("had_buttons"))
+        self._scores = home_assistant.Scores(engine, sink)
+        self._device_courier = Courier(self._devices)
+        self._state_courier = Courier(StateTopics(engine, sink, self._roster))
+        self._score_courier = Courier(self._scores)
+        # In this order, an automation that a state sets off finds the attributes there already.
+        self.couriers = [self._device_courier, self._state_courier, self._score_courier]
+        self._updated: set[str] = set()  # assets of whose alerts more is known
+        self._refresh_at = 0.0
 
     def take(self, changes: Changes) -> None:
-        for record in changes.forgotten:
-            if record.name in self._unannounced:  # or names would pile up while assets pass faster than they are sent
-                self._unannounced.remove(record.name)
-                self._states.pop(record.name, None)
-                self._committer.mark_departed(record.name, False)
-            else:
-                self._states[record.name] = None
-                self._departed.add(record.name)
-        self._unannounced.update(name for name in changes.created if name not in self._departed)
-        self._states.update(changes.states)
+        if not (changes.states or changes.alerts or changes.forgotten):
+            return
+        passed = self._roster.take(changes)
+        for name in passed:
+            for courier in self.couriers:
+                courier.discard(name)
+        changed = [*(record.name for record in changes.forgotten if record.name not in passed), *changes.states]
+        self._tell_states(changed)
+        self._tell_devices([*changed, *(alert.asset for alert in changes.published if alert.asset not in passed)])
+        if self._engine.settings.alerts.home_assistant:
+            self._updated.update(change.alert.asset for change in changes.alerts)
 
     def restart(self) -> None:
         """Say everything again, as the broker or its subscribers may have lost it."""
-        self._alerts_at = self._scores_at = 0.0
-        self._introduced.clear()
-        self._states.update(dict.fromkeys(self._departed))
-        self._repeat_states()
+        if self._engine.settings.alerts.home_assistant_buttons and not self._devices.had_buttons:
+            self._devices.had_buttons = True
+            self._committer.put("had_buttons", 1)
+        self._devices.introduced.clear()
+        self._devices.attributes.clear()
+        self._refresh_at = 0.0
+        names = [*self._roster.departed, *self._engine.overview.states()]
+        self._tell_states(names)
+        self._tell_devices(names)
 
-    def pump(self, link: Link) -> None:
-        if not link.connected:
+    def hear(self, message: Message) -> None:
+        """A retained message was said some time ago, and would be heard again at every connection."""
+        settings = self._engine.settings
+        if message.retain or message.topic not in home_assistant.topics(settings):
             return
-        if (link, link.connections) != self._connection:
-            self._connection = link, link.connections
-            self._scores.clear()
-            self._rewind()
+        if message.topic == discovery.press_topic(settings):
+            self._tell_devices(filter(None, [home_assistant.press(message.payload, self._engine)]))
+        elif message.payload == b"online":  # some brokers give it no retained discovery messages when it starts
             self.restart()
-        if link.overheard:
-            self._welcome_home_assistant(link)
-        self._send_alerts(link)
-        states = self._states
-        while link.room > 0 and (states or self._scores):
-            if states:
-                self._send_state(link, next(iter(states)))
-            else:
-                link.publish(self._scores.popleft(), kind="scores")
-        if link.idle:
-            self._plan(link)
+            self._refresh_at = time.monotonic() + _DISCOVERY_TIME
 
-    def _plan(self, link: Link) -> None:
-        """With nothing in flight, nothing is sent twice by starting it again."""
-        now, settings = time.monotonic(), self._engine.settings
-        if now >= self._alerts_at:
-            self._rewind()
-        if now >= self._states_at:
-            self._states_at = math.inf
-            self._introduced -= self._refused
-            self._repeat_states(self._refused)
-            self._refused.clear()
-            link.publish_status()
-        if settings.alerts.home_assistant and now >= self._scores_at:
-            self._scores_at = now + _SCORE_PERIOD
-            if not link.retains:  # Home Assistant hears only what is said after it has subscribed
-                link.publish_status()
-                self._repeat_states()
-            self._scores.extend(home_assistant.scores(self._engine.overview.scores(), settings.mqtt.prefix))
-
-    def _welcome_home_assistant(self, link: Link) -> None:
-        """Some brokers give it no retained discovery messages when it starts, so they are sent again."""
-        birth = link.overheard.pop(home_assistant.birth_topic(self._engine.settings), None)
-        if birth and birth.payload == b"online" and not birth.retain:
-            self.restart()
-            self._scores_at = time.monotonic() + _DISCOVERY_TIME
-
-    def _repeat_states(self, only: set[str] | None = None) -> None:
-        states = self._engine.overview.states()
-        self._states.update({name: state for name, state in states.items() if only is None or name in only})
-
-    def _rewind(self) -> None:
-        self._seen, self._alerts_at = 0, math.inf
-        self._due.clear()
-        self._held.clear()
-
-    def _send_alerts(self, link: Link) -> None:
-        waiting = self._outbox.routes["mqtt"]
-        if not self._due and waiting and waiting[-1].id > self._seen:
-            self._due.extendleft(takewhile(lambda delivery: delivery.id > self._seen, reversed(waiting)))
-            self._seen = waiting[-1].id
-        while self._due and link.room > 0:
-            delivery = self._due.popleft()
-            if delivery.asset not in self._held:
-                topic, payload = self._topic(link, "alerts", delivery.asset), delivery.payload
-                if not link.terms.fits(topic, payload):
-                    payload = _shortened(payload)
-                link.publish(Publish(topic, payload), partial(self._delivered, delivery), kind="alerts")
-
-    def _delivered(self, delivery: Delivery, taken: bool) -> None:
-        if taken:
-            self._outbox.finish(delivery)
-            self._denied &= bool(self._outbox.routes["mqtt"])
+    def refresh(self, now: float) -> None:
+        if now < self._refresh_at or not self._engine.settings.alerts.home_assistant:
             return
-        if not self._denied:
-            log.error("the broker denied an alert, which waits in the outbox; let this user publish alerts")
-        self._denied = True
-        self._held.add(delivery.asset)
-        self._alerts_at = min(self._alerts_at, time.monotonic() + _ALERT_RETRY)
+        self._refresh_at = now + _REFRESH
+        overview = self._engine.overview
+        states = overview.states()
+        if not self._sink().retains:  # Home Assistant hears only what is said after it has subscribed
+            self._sink().publish_status()
+            self._tell_states(states)
+            self._devices.attributes.clear()
+            self._updated.update(states)
+        self._tell_devices(self._updated & states.keys())
+        self._updated.clear()
+        self._scores.latest = overview.scores()
+        for name in self._scores.latest:
+            self._score_courier.add(name)
 
-    def _send_state(self, link: Link, asset: str) -> None:
-        state, settings = self._states.pop(asset), self._engine.settings
-        self._unannounced.discard(asset)
-        topic = self._topic(link, "state", asset)
-        if settings.alerts.home_assistant and (state is None or asset not in self._introduced):
-            for message in home_assistant.discovery(asset, topic, settings, remove=state is None):
-                link.publish(message, partial(self._stated, asset, False), kind="discovery messages")
-            self._introduced.add(asset)
-        if state is None:
-            self._introduced.discard(asset)
-        message = Publish(topic, (state or "").encode(), retain=True)
-        link.publish(message, partial(self._stated, asset, asset in self._departed), kind="states")
+    def _tell_states(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._state_courier.add(name)
 
-    def _stated(self, asset: str, departed: bool, taken: bool) -> None:
-        if departed:
-            self._departed.discard(asset)
-            self._committer.mark_departed(asset, False)
-        if not taken:
-            self._refused.add(asset)
-            self._states_at = min(self._states_at, time.monotonic() + _STATE_RETRY)
-
-    def _topic(self, link: Link, branch: str, asset: str) -> str:
-        return asset_topic(f"{self._engine.settings.mqtt.prefix}/{branch}", asset, link.refusals.avoided)
-
-
-def _shortened(payload: bytes) -> bytes:
-    """The alert with only the sensor that it blames most.
-
-    >>> _shortened(b'{"id": "a", "sensors": [{"name": "flow"}, {"name": "rpm"}]}')
-    b'{"id":"a","sensors":[{"name":"flow"}]}'
-    """
-    alert = json.decode(payload)
-    return json.encode(alert | {"sensors": alert["sensors"][:1]})
+    def _tell_devices(self, names: Iterable[str]) -> None:
+        if self._engine.settings.alerts.home_assistant:
+            for name in names:
+                self._device_courier.add(name)

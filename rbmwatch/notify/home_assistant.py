@@ -1,73 +1,122 @@
-"""Home Assistant's MQTT discovery: each asset is a device with a problem sensor, a state and a score."""
+"""Keeping Home Assistant's devices up to date, and hearing what it says back."""
 
-import hashlib
+import logging
 import re
-import unicodedata
-from typing import get_args
+from collections.abc import Callable
+from concurrent.futures import Future
 
-from msgspec import json
-
+from rbmwatch.clock import DAY, MINUTE
+from rbmwatch.commands import Accept, Ack, Confirm, Order, Silence
 from rbmwatch.config.settings import Settings
 from rbmwatch.engine import Engine
-from rbmwatch.events import Publish, State
+from rbmwatch.errors import UserError
+from rbmwatch.events import Alert, Publish
+from rbmwatch.mqtt import Link
+from rbmwatch.notify import discovery
+from rbmwatch.notify.broker import BrokerNotifier, Roster
 
+log = logging.getLogger(__name__)
+
+_ORIGIN = "Home Assistant"
 # Where Home Assistant's statestream repeats an entity. A number is added to an entity id that is taken.
 _ECHO = re.compile(r"(?:^|/)(?:binary_sensor/(\w+)_problem|sensor/(\w+)_(?:state|score))(?:_\d+)?/[^/]+$")
 
 
-def device_id(asset: str, prefix: str) -> str:
-    """Discovery allows few characters, so a digest keeps similar names apart. No instance is in it: assets move.
-
-    >>> device_id("hall 2/pump", "rbmwatch")[:-12]
-    'rbmwatch_hall_2_pump_'
-    """
-    digest = hashlib.sha256(json.encode([prefix, asset])).hexdigest()[:12]
-    return f"rbmwatch_{re.sub('[^A-Za-z0-9]+', '_', asset)[:40]}_{digest}"
+def topics(settings: Settings) -> list[str]:
+    """Those on which Home Assistant speaks to rbmwatch."""
+    birth = [f"{settings.alerts.home_assistant_prefix}/status"] if settings.alerts.home_assistant else []
+    return birth + ([discovery.press_topic(settings)] if settings.alerts.home_assistant_buttons else [])
 
 
-def birth_topic(settings: Settings) -> str:
-    return f"{settings.alerts.home_assistant_prefix}/status"
+class Devices(BrokerNotifier[str]):
+    """Owns what each asset's device has been told, so that only what is new is sent."""
+
+    name = "Home Assistant"
+
+    def __init__(self, engine: Engine, sink: Callable[[], Link], roster: Roster) -> None:
+        super().__init__(engine, sink)
+        self._roster = roster
+        self.had_buttons = False  # so the broker may retain some
+        self.introduced: dict[str, str] = {}  # each with the id of the alert that its buttons act on
+        self.attributes: dict[str, bytes] = {}
+
+    def send(self, batch: list[str]) -> Future[None]:
+        (name,) = batch
+        self._roster.announced(name)
+        settings = self._engine.settings
+        status = self._status(name)
+        alert = _most_pressing(status.alerts) if status else None
+        target = alert.id if alert and settings.alerts.home_assistant_buttons else ""
+        attributes = discovery.attributes(name, alert, settings)
+        if status:
+            messages = self._entities(name, alert) if self.introduced.get(name) != target else []
+            messages += [attributes] if self.attributes.get(name) != attributes.payload else []
+            self.introduced[name] = target
+            self.attributes[name] = attributes.payload
+        else:
+            messages = _removed([*self._entities(name, None), attributes])
+            self._forget(name)
+        attempt = self._publish(messages, "a discovery message", "discovery messages")
+        attempt.add_done_callback(lambda _: self._forget(name) if attempt.exception() else None)
+        return attempt
+
+    def _entities(self, name: str, alert: Alert | None) -> list[Publish]:
+        settings = self._engine.settings
+        messages = discovery.sensors(name, self._topic("state", name), settings)
+        if settings.alerts.home_assistant_buttons:
+            return messages + discovery.buttons(name, alert, settings)
+        return messages + _removed(discovery.buttons(name, None, settings) if self.had_buttons else [])
+
+    def _forget(self, name: str) -> None:
+        self.introduced.pop(name, None)
+        self.attributes.pop(name, None)
 
 
-def discovery(asset: str, state: str, settings: Settings, *, remove: bool) -> list[Publish]:
-    """Retained, so that Home Assistant finds them whenever it starts. `state` is the topic of the asset's state."""
-    prefix = settings.mqtt.prefix
-    device, daemon = device_id(asset, prefix), {"topic": settings.mqtt.status_topic}
-    scored = {"topic": state, "value_template": "{{ 'online' if value in ('normal', 'alerting') else 'offline' }}"}
-    entities: dict[tuple[str, str], dict[str, object]] = {
-        ("binary_sensor", "problem"): {
-            "device_class": "problem",
-            # Silence is a problem too: an automation must not sleep through a freezer's dead probe.
-            "value_template": "{{ 'ON' if value in ('alerting', 'stale') else 'OFF' }}",
-        },
-        ("sensor", "state"): {"device_class": "enum", "options": get_args(State)},
-        ("sensor", "score"): {
-            "state_topic": _score_topic(asset, prefix),
-            "state_class": "measurement",
-            "suggested_display_precision": 2,
-            "availability": [daemon, scored],
-            "availability_mode": "all",
-        },
-    }
-    shared = {
-        "device": {"identifiers": [device], "name": asset, "manufacturer": "rbmwatch", "model": "Watched asset"},
-        "origin": {"name": "rbmwatch"},
-        "state_topic": state,
-        "availability": [daemon],
-    }
-    messages = []
-    for (platform, key), own in entities.items():
-        entity = f"rbmwatch_{_slug(asset) or 'asset'}_{key}"  # by which `Echoes` knows it
-        names = {"name": key.title(), "unique_id": f"{device}_{key}"}
-        names |= {"default_entity_id": f"{platform}.{entity}", "object_id": entity}  # older releases read the second
-        topic = f"{settings.alerts.home_assistant_prefix}/{platform}/{device}_{key}/config"
-        messages.append(Publish(topic, b"" if remove else json.encode({**names, **shared, **own}), retain=True))
-    return messages
-
-
-def scores(latest: dict[str, float], prefix: str) -> list[Publish]:
+class Scores(BrokerNotifier[str]):
     """Not retained: an old score would pass for a fresh one."""
-    return [Publish(_score_topic(name, prefix), b"%.3f" % score) for name, score in latest.items()]
+
+    name = "Home Assistant"
+    latest: dict[str, float]
+
+    def send(self, batch: list[str]) -> Future[None]:
+        settings = self._engine.settings
+        (name,) = batch
+        topic = discovery.own_topic("score", name, settings)
+        messages = [Publish(topic, b"%.3f" % self.latest[name])] if name in self.latest else []
+        return self._publish(messages, "a score", "scores")
+
+
+def press(payload: bytes, engine: Engine) -> str | None:
+    """Carry out a button's press, and return its asset. The alert may have closed since, or be another daemon's."""
+    button, _, key = payload.decode(errors="replace").partition(" ")
+    alert = next((alert for alert in engine.overview.open_alerts() if alert.id == key), None)
+    if alert is None:
+        return None
+    # A broker sends a press twice if mqtt.topics covers its topic. And a day must not cut a longer silence short.
+    (status,) = engine.overview.statuses(engine.now, [alert.asset])
+    silenced = (status.silenced_until or 0.0) > engine.now + DAY - MINUTE
+    commands: dict[str, Order | None] = {
+        "ack": Ack(key, _ORIGIN),
+        "accept": Accept(key, _ORIGIN),
+        "confirm": None if alert.verdict == "confirmed" else Confirm(key, _ORIGIN),
+        "silence": None if silenced else Silence(alert.asset, DAY, _ORIGIN),
+    }
+    try:
+        if command := commands.get(button):
+            engine.execute(command)
+    except UserError as error:
+        log.warning("a button in Home Assistant did nothing: %s", error)
+    return alert.asset
+
+
+def _most_pressing(alerts: list[Alert]) -> Alert | None:
+    """The newest of the gravest."""
+    pressing = [alert for alert in alerts if not alert.is_note]
+    return max(pressing, key=lambda alert: (alert.severity == "warning", alert.start), default=None)
+
+
+def _removed(messages: list[Publish]) -> list[Publish]:
+    return [Publish(message.topic, b"", retain=True) for message in messages]
 
 
 class Echoes:
@@ -89,20 +138,7 @@ class Echoes:
     def _assets(self) -> set[str]:
         if self._last_id != self._engine.overview.ever:
             self._last_id = self._engine.overview.ever
-            self._slugs = {name: self._slugs.get(name) or _slug(name) for name in self._engine.overview.names()}
+            names = self._engine.overview.names()
+            self._slugs = {name: self._slugs.get(name) or discovery.slug(name) for name in names}
             self._known = set(self._slugs.values())
         return self._known
-
-
-def _slug(name: str) -> str:
-    """As Home Assistant makes an entity id of a name in Latin letters.
-
-    >>> _slug("Halle 2/Kühl-Pumpe (groß)")
-    'halle_2_kuhl_pumpe_gross'
-    """
-    letters = (one for one in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(one))
-    return re.sub("[^a-z0-9]+", "_", "".join(letters)).strip("_")
-
-
-def _score_topic(asset: str, prefix: str) -> str:
-    return f"{prefix}/score/{device_id(asset, prefix)}"

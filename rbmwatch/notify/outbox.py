@@ -1,42 +1,53 @@
-"""Alerts that wait to be delivered, in order, on each route."""
+"""What waits on disk to be delivered."""
 
-from collections import deque
+from collections import defaultdict
 
 from msgspec import json
+from msgspec.structs import replace
 
-from rbmwatch.config.settings import Settings
 from rbmwatch.events import Alert
 from rbmwatch.records import Delivery
 from rbmwatch.store.commits import Committer
 
-MOST_WAITING = 100_000
+_UNSORTED = "unsorted"
 
 
 class Outbox:
-    """Owns each route's queue. What joins or leaves one is stored with the next commit."""
+    """Owns the stored deliveries. What joins or leaves is stored with the next commit.
+
+    An alert is posted to no channel in particular, since a command may run while the daemon is down, and with other
+    settings. The daemon's dispatcher sorts it.
+    """
 
     def __init__(self, stored: list[Delivery], committer: Committer) -> None:
         self._committer = committer
-        self.routes: dict[str, deque[Delivery]] = {"mqtt": deque(), "webhook": deque()}
-        self.dropped = 0
         self._last = stored[-1].id if stored else 0
+        self._unclaimed: dict[str, list[Delivery]] = defaultdict(list)
         for delivery in stored:
-            self.routes[delivery.route].append(delivery)
+            self._unclaimed[delivery.route].append(delivery)
+        self._posted = [(one, json.decode(one.payload, type=Alert)) for one in self._unclaimed.pop(_UNSORTED, [])]
 
-    def post(self, alert: Alert, settings: Settings) -> None:
-        webhook = settings.alerts.webhook
-        wanted = webhook and (alert.severity == "warning" or webhook.min_severity == "info")
-        for route in ("mqtt", "webhook") if wanted else ("mqtt",):
-            if len(self.routes[route]) >= MOST_WAITING:
-                self.finish(self.routes[route][0])
-                self.dropped += 1
-            self._last += 1
-            delivery = Delivery(self._last, route, alert.asset, json.encode(alert.payload()))
-            self.routes[route].append(delivery)
-            self._committer.enqueue(delivery)
+    def post(self, alert: Alert) -> None:
+        alert = replace(alert, causes=(), actions=())  # large, and no message tells of them
+        self._posted.append((self.add(_UNSORTED, alert.asset, json.encode(alert)), alert))
 
-    def finish(self, delivery: Delivery) -> None:
-        waiting = self.routes[delivery.route]
-        if waiting and delivery.id >= waiting[0].id:
-            waiting.remove(delivery)
-            self._committer.dequeue(delivery)
+    def collect(self) -> list[Alert]:
+        """Take out the alerts that have been posted."""
+        posted, self._posted = self._posted, []
+        for delivery, _ in posted:
+            self.remove(delivery)
+        return [alert for _, alert in posted]
+
+    def claim(self) -> dict[str, list[Delivery]]:
+        """What an earlier daemon had sorted and not delivered, by channel."""
+        unclaimed, self._unclaimed = self._unclaimed, {}
+        return unclaimed
+
+    def add(self, channel: str, asset: str, payload: bytes) -> Delivery:
+        self._last += 1
+        delivery = Delivery(self._last, channel, asset, payload)
+        self._committer.enqueue(delivery)
+        return delivery
+
+    def remove(self, delivery: Delivery) -> None:
+        self._committer.dequeue(delivery)

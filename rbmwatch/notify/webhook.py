@@ -1,9 +1,6 @@
-"""Delivering the outbox to a URL, one alert at a time and in order."""
+"""Posting each alert to a URL, as JSON or for ntfy."""
 
 import base64
-import logging
-import ssl
-import time
 from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,27 +10,22 @@ from msgspec import json
 
 from rbmwatch.background import in_background
 from rbmwatch.config.connections import WebhookSettings
+from rbmwatch.notify.notifier import HOPELESS, TIMEOUT, DeliveryError, Notifier, system_authorities, system_cause
 from rbmwatch.records import Delivery
 from rbmwatch.text import printable
 
 if TYPE_CHECKING:
     from requests import PreparedRequest
 
-    from rbmwatch.notify.outbox import Outbox
 
-log = logging.getLogger(__name__)
+class Webhook(Notifier[Delivery]):
+    name = "webhook"
 
-_TIMEOUT = 10.0
-_FIRST_WAIT, _LONGEST_WAIT = 1.0, 300.0
-_HOPELESS = (400, 413, 422)  # the receiver will never take this alert, and it must not block the next
+    def __init__(self, settings: WebhookSettings) -> None:
+        self._settings = settings
 
-
-class WebhookError(Exception):
-    """Its text never holds the URL, which is often the secret."""
-
-    def __init__(self, text: str, final: bool = False) -> None:
-        super().__init__(text)
-        self.final = final
+    def send(self, batch: list[Delivery]) -> Future[None]:
+        return in_background(post, self._settings, batch[0].payload)
 
 
 def post(settings: WebhookSettings, payload: bytes) -> None:
@@ -41,31 +33,23 @@ def post(settings: WebhookSettings, payload: bytes) -> None:
 
     body, headers = _for_ntfy(payload) if settings.format == "ntfy" else (payload, {"Content-Type": "application/json"})
     url = settings.url.get_secret_value()
-    host, trusted = urlsplit(url).hostname, ssl.get_default_verify_paths()
+    host = urlsplit(url).hostname
     try:
         with requests.post(
             url,
             body,
             headers=headers | {"User-Agent": "rbmwatch"},
             auth=partial(_authorize, _authorization(settings)),  # or a login in ~/.netrc would replace ours
-            verify=trusted.cafile or trusted.capath or True,  # the system's authorities, which may include the plant's
+            verify=system_authorities(),
             allow_redirects=False,  # that would turn the POST into a GET, and lose the alert
             stream=True,  # the answer's body is of no interest, and may be endless
-            timeout=_TIMEOUT,
+            timeout=TIMEOUT,
         ) as response:
             code = response.status_code
     except (OSError, ValueError) as error:
-        raise WebhookError(f"{host} cannot be reached ({_cause(error)})") from None
+        raise DeliveryError(f"{host} cannot be reached ({system_cause(error)})") from None
     if not 200 <= code < 300:
-        raise WebhookError(f"{host} answered with HTTP {code}{_advice(code)}", code in _HOPELESS)
-
-
-def _cause(error: BaseException) -> str:
-    """The library's own errors repeat the URL. Those of the system beneath them do not."""
-    while beneath := error.__cause__ or error.__context__:
-        error = beneath
-    systems = isinstance(error, OSError) and not type(error).__module__.startswith("requests")
-    return str(error) if systems else type(error).__name__
+        raise DeliveryError(f"{host} answered with HTTP {code}{_advice(code)}", code in HOPELESS)
 
 
 def _authorize(header: dict[str, str], request: "PreparedRequest") -> "PreparedRequest":
@@ -94,10 +78,10 @@ def _authorization(settings: WebhookSettings) -> dict[str, str]:
     try:
         token = settings.token
     except (OSError, ValueError) as error:
-        raise WebhookError(f"the token cannot be read ({getattr(error, 'strerror', 'it is not UTF-8')})") from None
+        raise DeliveryError(f"the token cannot be read ({getattr(error, 'strerror', 'it is not UTF-8')})") from None
     if token:
         if not (token.isascii() and token.isprintable()):
-            raise WebhookError("the token must be one line of ASCII; check its file")
+            raise DeliveryError("the token must be one line of ASCII; check its file")
         return {"Authorization": f"Bearer {token}"}
     login = urlsplit(settings.url.get_secret_value()).netloc.rpartition("@")[0]
     user, _, password = login.partition(":")
@@ -112,43 +96,4 @@ def _advice(code: int) -> str:
         return "; check the token or login"
     if code in (404, 405):
         return "; check alerts.webhook.url"
-    return "; check alerts.webhook.format" if code in _HOPELESS else ""
-
-
-class Webhook:
-    def __init__(self, outbox: "Outbox") -> None:
-        self._outbox = outbox
-        self._sending: tuple[Delivery, Future[None]] | None = None
-        self._settings: WebhookSettings | None = None
-        self._wait, self._retry = _FIRST_WAIT, 0.0
-
-    @property
-    def busy(self) -> bool:
-        """Whether a request is under way, so that `pump` should be called again soon."""
-        return self._sending is not None
-
-    def pump(self, settings: WebhookSettings | None) -> None:
-        if self._sending and self._sending[1].done():
-            self._settle(*self._sending)
-            self._sending = None
-        if settings is not self._settings:  # a reload may have mended the URL, so the waiting starts afresh
-            self._settings, self._wait, self._retry = settings, _FIRST_WAIT, 0.0
-        waiting = self._outbox.routes["webhook"]
-        if waiting and settings is None:
-            log.warning("webhook: none is configured any more; %d alerts that waited for it are dropped", len(waiting))
-            while waiting:
-                self._outbox.finish(waiting[0])
-        elif waiting and settings and not self._sending and time.monotonic() >= self._retry:
-            self._sending = waiting[0], in_background(post, settings, waiting[0].payload)
-
-    def _settle(self, delivery: Delivery, result: Future[None]) -> None:
-        error = result.exception()
-        if error is None or (isinstance(error, WebhookError) and error.final):
-            if error:
-                log.error("webhook: %s; the alert for %s is dropped", error, delivery.asset)
-                self._outbox.dropped += 1
-            self._outbox.finish(delivery)
-            self._wait = _FIRST_WAIT
-        else:
-            log.warning("webhook: %s; trying again in %.0fs", error, self._wait)
-            self._retry, self._wait = time.monotonic() + self._wait, min(2 * self._wait, _LONGEST_WAIT)
+    return "; check alerts.webhook.format" if code in HOPELESS else ""

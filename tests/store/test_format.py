@@ -39,7 +39,7 @@ def check(rig):
 def test_a_store_of_format_1_opens_and_goes_on(tmp_path):
     shutil.copy(FIXTURES / "rbmwatch.db", tmp_path)
     rig = Rig(tmp_path)
-    assert [json.loads(delivery.payload)["status"] for delivery in rig.runtime.outbox.routes["mqtt"]] == ["firing"]
+    assert [json.loads(delivery.payload)["status"] for delivery in rig.runtime.outbox.claim()["mqtt"]] == ["firing"]
     check(rig)
     assert [outcome.status for outcome in rig.train()] == ["accepted"]
 

@@ -2,53 +2,28 @@ import base64
 import json
 import os
 import ssl
-import tempfile
 from email.header import decode_header, make_header
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from rbmwatch.config.load import validated
-from rbmwatch.daemon import webhook
-from rbmwatch.events import Alert
-from rbmwatch.notify.outbox import Outbox
-from rbmwatch.notify.webhook import Webhook, WebhookError, post
-from rbmwatch.store import Store
-from rbmwatch.store.commits import Committer
+from rbmwatch.notify.notifier import DeliveryError
+from rbmwatch.notify.webhook import post
 from tests.harness.daemon import START, cli
 from tests.harness.mqtt import Mosquitto, Probe
 from tests.harness.processes import free_port, until
 from tests.harness.receiver import Receiver
+from tests.notify.office import ALERT, SECRET
 from tests.web.site import self_signed
-
-ALERT = Alert("a1", "plant/pump1", "anomaly", "warning", START, "flow is 24.1 m³/h, expected 31.8")
-SECRET = "s3cret"
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as receiver:
-        yield receiver
 
 
 def configured(url, **options):
-    return validated({"alerts": {"webhook": {"url": url, **options}}})
+    return {"alerts": {"webhook": {"url": url, **options}}}
 
 
 def send(url, alert=ALERT, **options):
-    post(configured(url, **options).alerts.webhook, json.dumps(alert.payload()).encode())
-
-
-def filled(settings, *alerts):
-    outbox = Outbox([], Committer(Store(Path(tempfile.mkdtemp()), create=True), 2))
-    for alert in alerts:
-        outbox.post(alert, settings)
-    return outbox, Webhook(outbox)
-
-
-def drain(outbox, sender, settings):
-    until(lambda: sender.pump(settings.alerts.webhook) or not outbox.routes["webhook"], "an empty outbox", 10)
+    post(validated(configured(url, **options)).alerts.webhook, json.dumps(alert.payload()).encode())
 
 
 def test_json_is_the_alert_as_it_is_published(receiver):
@@ -83,7 +58,7 @@ def test_https_trusts_what_the_system_trusts(tmp_path, monkeypatch):
     receiver.socket = context.wrap_socket(receiver.socket, server_side=True)
     with receiver:
         url = receiver.url.replace("http", "https")
-        with pytest.raises(WebhookError, match="certificate verify failed"):
+        with pytest.raises(DeliveryError, match="certificate verify failed"):
             send(url)
         monkeypatch.setenv("SSL_CERT_FILE", str(files["cert_file"]))
         send(url)
@@ -127,44 +102,45 @@ def test_a_failure_names_its_cause_and_no_secret(receiver, tmp_path, trouble, wo
     receiver.status = trouble if isinstance(trouble, int) else None
     port = free_port() if trouble == "closed" else receiver.server_port
     url = f"{'https' if trouble == 'https' else 'http'}://me:{SECRET}@127.0.0.1:{port}/{SECRET}?key={SECRET}"
-    with pytest.raises(WebhookError, match=words) as caught:
+    with pytest.raises(DeliveryError, match=words) as caught:
         send(url, token_file=tmp_path / "token")
     assert SECRET not in str(caught.value)
     assert not caught.value.final
     assert len(receiver.requests) <= 1  # a redirect is not followed
 
 
-def test_alerts_keep_their_order_over_retries_and_a_hopeless_one_blocks_nothing(receiver, monkeypatch):
-    monkeypatch.setattr(webhook, "_FIRST_WAIT", 0.001)
-    settings = configured(receiver.url)
-    outbox, sender = filled(settings, *(replace(ALERT, id=key) for key in "abcd"))
+def test_alerts_keep_their_order_over_retries_and_a_hopeless_one_blocks_nothing(make_office, receiver, quick_retries):
+    office = make_office(**configured(receiver.url))
+    office.post(*(replace(ALERT, id=key) for key in "abcd"))
     receiver.script = [503, None, 429, 200, 400, 401]
-    drain(outbox, sender, settings)
+    office.drain()
     assert "".join(json.loads(request.body)["id"] for request in receiver.requests) == "aaaabccd"
-    assert outbox.dropped == 1
+    assert office.dispatcher.dropped == 1
 
 
-def test_a_failure_is_waited_out_unless_a_reload_mends_it(receiver, monkeypatch):
-    monkeypatch.setattr(webhook, "_FIRST_WAIT", 3600)
-    settings, receiver.script = configured(receiver.url), [404]
-    outbox, sender = filled(settings, ALERT)
-    until(lambda: sender.pump(settings.alerts.webhook) or not sender.busy, "the first attempt", 10)
-    assert (len(receiver.requests), len(outbox.routes["webhook"])) == (1, 1)
-    drain(outbox, sender, configured(f"{receiver.url}/right"))
+def test_a_failure_is_waited_out_unless_a_reload_mends_it(make_office, receiver, no_retries):
+    office, receiver.script = make_office(**configured(receiver.url)), [404]
+    office.post(ALERT)
+    office.until(lambda: not office.dispatcher.busy)
+    assert (len(receiver.requests), office.dispatcher.waiting()["webhook"]) == (1, 1)
+    office.reload(**configured(f"{receiver.url}/right"))
+    office.drain()
     assert receiver.requests[-1].path == "/right"
 
 
 @pytest.mark.parametrize(("options", "sent"), [({}, ["warning"]), ({"min_severity": "info"}, ["info", "warning"])])
-def test_the_minimum_severity(receiver, options, sent):
-    settings = configured(receiver.url, **options)
-    drain(*filled(settings, replace(ALERT, severity="info"), ALERT), settings)
+def test_the_minimum_severity(make_office, receiver, options, sent):
+    office = make_office(**configured(receiver.url, **options))
+    office.post(replace(ALERT, severity="info"), ALERT)
+    office.drain()
     assert [alert["severity"] for alert in receiver.taken()] == sent
 
 
-def test_removing_the_webhook_empties_its_outbox_alone(receiver):
-    outbox, sender = filled(configured(receiver.url), ALERT, ALERT)
-    sender.pump(None)
-    assert [len(outbox.routes[route]) for route in ("webhook", "mqtt")] == [0, 2]
+def test_removing_the_webhook_empties_its_outbox_alone(make_office, receiver):
+    office = make_office(**configured(receiver.url))
+    office.post(ALERT, ALERT)
+    office.reload()
+    assert [delivery.route for delivery in office.store.outbox()] == ["mqtt", "mqtt"]
 
 
 def test_alerts_wait_over_a_crash_and_the_log_holds_no_secret(start_daemon, probe, receiver, tmp_path):
