@@ -107,6 +107,12 @@ def _tell(daemon: Daemon, settings: Settings, deadline: float) -> None:
         asset = daemon.runtime.engine.overview.profile(_ASSETS[0])
         return bool(asset and asset.kinds)
 
+    def answered() -> bool:
+        """Whether a visitor's button keeps the clog from alerting."""
+        with Store(daemon.runtime.store.folder) as store:
+            record = store.asset(_ASSETS[0])
+            return bool(record.silenced_until) or any(alert.verdict == "accepted" for alert in store.alerts(record.id))
+
     while not (daemon.brokers.source.subscribed or is_over()):
         time.sleep(0.05)
     with visiting(settings.mqtt, ["rbmwatch/alerts/#"]) as visit, suppress(_Over):
@@ -118,10 +124,13 @@ def _tell(daemon: Daemon, settings: Settings, deadline: float) -> None:
         while True:
             say(f"A filter of {_ASSETS[0]} clogs. Every sensor stays in its usual range: no fixed limit would trip.")
             plant.clogged = True
-            plant.run(until=lambda: plant.firing, seconds=12)
-            # As an operator would with `rbmwatch confirm`, or the young asset would learn that clogs are normal.
-            with Store(daemon.runtime.store.folder) as store:
-                store.submit(msgpack.encode(Confirm(_ASSETS[0])))
+            plant.run(until=lambda: plant.firing or answered(), seconds=12)
+            if plant.firing:
+                # As an operator would, or the young asset would learn that clogs are normal.
+                with Store(daemon.runtime.store.folder) as store:
+                    store.submit(msgpack.encode(Confirm(_ASSETS[0], "the demo")))
+            else:
+                say("No alert is sent, since you have accepted a clog or silenced the pump. The page can undo both.")
             say("The filter is cleaned.")
             plant.clogged = False
             plant.run(until=lambda: not plant.firing, seconds=90)
