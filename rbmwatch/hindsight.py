@@ -42,7 +42,7 @@ def explain(store: Store, record: AssetRecord, settings: AssetSettings, at: floa
         result.reading = float(before.times[-1])
         result.score = _number(round(float(before.scores[-1]), 3))
         _judge_sensors(result, store, record, settings, History.join([before], len(record.sensors)))
-    result.finding, result.headline = _finding(result, before, store.models(record.id))
+    result.finding, result.headline = _finding(result, before)
     nearby = store.readings.between(record.id, at - reach, at + reach)
     result.remarks = [*_of_score(result, nearby), *_of_alerts(result, alerts, reach), *_of_excuses(result, record)]
     return result
@@ -83,7 +83,7 @@ def _judge_sensors(
     result.sensors.sort(key=lambda sensor: 1.0 if sensor.share is None else -sensor.share)
 
 
-def _finding(result: Explanation, before: History, models: list[ModelRecord]) -> tuple[Finding, str]:
+def _finding(result: Explanation, before: History) -> tuple[Finding, str]:
     if pressing := [alert for alert in result.alerts if not alert.is_note and alert.kind != "stale"]:
         if result.silenced:
             return "silenced", "An alert was open, but the asset was silenced."
@@ -95,12 +95,10 @@ def _finding(result: Explanation, before: History, models: list[ModelRecord]) ->
         return "no_reading", f"No reading is stored for that time; the last one is from {gap} earlier."
     if before.flags[-1] & OFF:
         return "off", "The machine counted as off or starting, by its off_when setting, so it was not judged."
-    if before.flags[-1] & LATE:
-        return "late", "That reading came late, after newer ones, so it was stored but not judged."
+    if result.score is None and before.flags[-1] & LATE:
+        return "late", "That reading came from a file, or too late to be judged, so it has no score."
     if result.score is None:
-        if models and models[0].version == 1 and result.reading > models[0].last and models[0].created < result.at:
-            return "unscored", "That reading has no score: it came from a file, or had none of the model's sensors."
-        return "learning", "The asset was still learning, or that reading came from a file, so it has no score."
+        return "learning", "The asset was still learning, so no model judged that reading."
     if result.score > 1:
         return "excused", "The score was past the threshold, yet no alert was open."
     return "normal", "The score was under the threshold, so there was no anomaly to alert on."
@@ -108,13 +106,17 @@ def _finding(result: Explanation, before: History, models: list[ModelRecord]) ->
 
 def _of_score(result: Explanation, nearby: History) -> list[str]:
     remarks = []
-    if result.score is not None:
-        remarks.append(f"The score was {result.score:.2f}; the threshold is 1.")
+    if result.score is not None and result.reading is not None:
+        when = f" at the reading {_distance(result.reading, result.at)}" * (result.at - result.reading >= MINUTE)
+        remarks.append(f"The score was {result.score:.2f}{when}; the threshold is 1.")
     if np.isfinite(nearby.scores).any():
         row = int(np.nanargmax(nearby.scores))
         if nearby.scores[row] > max(1.25 * (result.score or 0.0), 0.8):
             remarks.append(f"It reached {nearby.scores[row]:.2f} {_distance(nearby.times[row], result.at)}.")
-    if (nearby.flags[nearby.times == result.reading] & BACKLOG).any():
+    flags = nearby.flags[nearby.times == result.reading]
+    if (flags & LATE).any() and result.finding != "late":
+        remarks.append("The reading came late, or from a file, so no alert could have been sent at its time.")
+    if (flags & BACKLOG).any():
         remarks.append("The reading had waited at the broker and had no time of its own, so it was taken earlier.")
     return remarks
 
@@ -145,11 +147,9 @@ def _of_excuses(result: Explanation, record: AssetRecord) -> list[str]:
         remarks.append("The asset was silenced then.")
     if result.finding == "no_reading" and not any(alert.kind == "stale" for alert in result.alerts):
         remarks.append("Old readings are thinned and deleted to save disk, so one may have been judged all the same.")
-    if result.finding == "excused":
-        if any((result.at - habit.phase) % habit.period <= habit.length for habit in record.habits):
-            remarks.append("At this time of the day or week the asset has a habit, which counts as normal.")
-        else:
-            remarks.append("That happens while something that was accepted is being learned.")
+    habitual = any((result.at - habit.phase) % habit.period <= habit.length for habit in record.habits)
+    if result.finding == "excused" and habitual:
+        remarks.append("At this time of the day or week the asset has a habit, which counts as normal.")
     if unjudged := [sensor.name for sensor in result.sensors if sensor.left_out]:
         remarks.append(f"The model did not judge {', '.join(unjudged[:10])}{' and others' * (len(unjudged) > 10)}.")
     return remarks

@@ -58,7 +58,7 @@ class Operations:
     def accept(self, command: Accept) -> str:
         asset, alert = self._alert(command.target, spare_confirmed=True)
         if command.dry_run:
-            return f"{asset.name}: if you accept alert {alert.id} ({alert.present.summary}): {lesson(alert)}"
+            return f"{asset.name}: alert {alert.id} says: {alert.present.summary}. If you accept it: {lesson(alert)}"
         self._incidents.accept(asset, self._note(asset, alert, "accept", command.origin))
         if alert.kind == "drift":
             self._lifecycle.measure_drift_from(asset, asset.record.model_version)

@@ -135,7 +135,12 @@ def standing(alert: Alert, now: float) -> str:
         words.append("acknowledged" if alert.acknowledged else None)
     else:
         words += [f"{age} ago", f"lasted {spoken(alert.end - alert.start)}" if alert.end > alert.start else None]
-    words += [alert.resolution, alert.verdict, "silenced" if alert.silenced else None]
+    undone = alert.resolution == "accepted" and alert.verdict != "accepted"
+    words += [
+        "acceptance taken back" if undone else alert.resolution,
+        alert.verdict,
+        "silenced" if alert.silenced else None,
+    ]
     return ", ".join(dict.fromkeys(filter(None, words)))
 
 

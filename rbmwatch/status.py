@@ -12,8 +12,9 @@ from rbmwatch.learn.schedule import Planner
 from rbmwatch.records import AssetRecord
 from rbmwatch.stream.fleet import Asset, Fleet
 from rbmwatch.stream.scores import Scoreboard
+from rbmwatch.stream.state import COUNTS
 from rbmwatch.terms import SensorKind
-from rbmwatch.views import AssetStatus
+from rbmwatch.views import AssetStatus, Irregularity
 
 _RECENT = 5 * MINUTE
 
@@ -44,6 +45,10 @@ def state_of(fleet: Fleet, asset: Asset) -> State:
     if asset.record.model_version is None or stream["unmatched"]:
         return "learning"
     return "alerting" if alerts else "normal"
+
+
+def _irregular(counts: tuple[int, ...]) -> list[Irregularity]:
+    return [Irregularity(name, count, COUNTS[name]) for name, count in zip(COUNTS, counts, strict=True) if count]
 
 
 def _recent(asset: Asset, now: float) -> list[Alert]:
@@ -102,6 +107,7 @@ class Overview:
         wanted = list(assets.values()) if names is None else list(filter(None, map(assets.get, names)))
         wanted = [asset for asset in wanted if asset.state]  # one without is still being made
         streams = self._fleet.streams[["id", "readings", "usable", "age", "latest", "quiet", "off", "unmatched"]]
+        counts = self._fleet.streams[list(COUNTS)]
         scores = self._scores.latest[["score", "free_energy", "reconstruction_error"]]
         for asset in wanted:
             record = asset.record
@@ -129,6 +135,7 @@ class Overview:
                 recent=_recent(asset, now) if asset.recent else [],
                 training_failed=record.failures > 0,
                 labels=asset.settings.labels,
+                irregular=_irregular(counts[asset.slot].item()),
             )
 
     def _learning(self, asset: Asset, usable: int, age: float, unmatched: bool) -> tuple[float, str]:

@@ -11,7 +11,7 @@ from rbmwatch.events import Alert, State
 from rbmwatch.records import ModelRecord
 
 STATES: tuple[State, ...] = ("alerting", "stale", "learning", "normal", "off")  # worst first
-Finding = Literal["alert", "normal", "excused", "silenced", "learning", "unscored", "off", "late", "no_reading"]
+Finding = Literal["alert", "normal", "excused", "silenced", "learning", "off", "late", "no_reading"]
 
 
 class Irregularity(Struct, gc=False):
@@ -122,6 +122,7 @@ class SensorInfo(Struct):
     rate: bool  # a running total, which is judged by how fast it rises
     left_out: str | None  # why the model does not judge it
     kind: str | None = None  # what the model takes it for
+    limits: tuple[float | None, float | None] = (None, None)  # its fixed minimum and maximum
 
 
 class AssetDetail(Struct):

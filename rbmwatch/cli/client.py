@@ -29,14 +29,6 @@ def opened(settings: Settings, create: bool = False) -> Iterator[Store]:
             raise damaged(folder, error) from None
 
 
-def known_sensors(settings: Settings, asset: str) -> list[str]:
-    try:
-        with opened(settings) as store:
-            return store.asset(asset).sensors
-    except UserError:  # no such store or asset yet; `ask` reports anything worse
-        return []
-
-
 def ask(settings: Settings, command: Command, create: bool = False) -> Answer:
     with opened(settings, create) as store:
         answer = _ask(settings, store, command)

@@ -1,7 +1,7 @@
 """The output of `status`, `explain` and `models`."""
 
 import time
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any
 
 from msgspec import convert
@@ -66,11 +66,11 @@ def print_models(models: list[tuple[AssetRecord, ModelRecord]], as_json: bool) -
         print("No models yet.")
 
 
-def print_explanation(explanation: Explanation, as_json: bool) -> None:
+def print_explanation(explanation: Explanation, zone: tzinfo | None, as_json: bool) -> None:
     if as_json:
         print_json(explanation_json(explanation))
         return
-    say(f"{explanation.asset} at {datetime.fromtimestamp(explanation.at).astimezone():%Y-%m-%d %H:%M:%S %Z}")
+    say(f"{explanation.asset} at {datetime.fromtimestamp(explanation.at).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}")
     for line in (explanation.headline, *explanation.remarks):
         say(line)
     if explanation.sensors:

@@ -3,9 +3,10 @@
 import re
 import time
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -52,6 +53,7 @@ def report(
 def explain(
     asset: o.AssetName,
     at: Annotated[str, typer.Option(metavar="TIME", help="03:10, a date and time, or 2h for two hours ago.")] = "0s",
+    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="This computer's, unless given.")] = None,
     as_json: o.AsJson = False,
     config: o.Config = None,
     state_dir: o.StateDir = None,
@@ -61,26 +63,31 @@ def explain(
     from rbmwatch.cli.client import opened
     from rbmwatch.cli.listings import print_explanation
 
-    settings, moment = o.settings_from(config, state_dir), past_time(at, "--at", time.time())
+    try:
+        zone = ZoneInfo(timezone) if timezone else None
+    except (KeyError, ValueError, OSError):
+        raise UserError(f"--timezone {timezone!r} is no zone; write one such as Europe/Berlin") from None
+    settings, moment = o.settings_from(config, state_dir), past_time(at, "--at", time.time(), zone)
     with opened(settings) as store, store.snapshot():
         explanation = hindsight.explain(store, store.asset(asset), settings.of(asset), moment)
-    print_explanation(explanation, as_json)
+    print_explanation(explanation, zone, as_json)
 
 
-def past_time(text: str, option: str, now: float) -> float:
+def past_time(text: str, option: str, now: float, zone: tzinfo | None = None) -> float:
     """A span back from now, the last time that the clock showed so, or a date. The zone is local unless it is given."""
     with suppress(ValueError):
-        return max(now - parse_duration(text), 0.0)
+        return max(now - parse_duration(text.removesuffix(" ago")), 0.0)
     try:
         if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d))?", text.strip()):
             hour, minute, second = map(int, clock.groups("0"))
-            today = datetime.fromtimestamp(now).replace(hour=hour, minute=minute, second=second, microsecond=0)
+            today = datetime.fromtimestamp(now, zone).replace(hour=hour, minute=minute, second=second, microsecond=0)
             return (today if today.timestamp() <= now else today - timedelta(days=1)).timestamp()
-        moment = datetime.fromisoformat(text.strip()).timestamp()
+        given = datetime.fromisoformat(text.strip())
+        moment = given.replace(tzinfo=given.tzinfo or zone).timestamp()
     except (ValueError, OverflowError):
         raise UserError(
             f"{option} {text!r} is no time; write 03:10, 2027-01-05 03:10, or 2h for two hours ago"
         ) from None
     if moment > now + 5 * MINUTE:
-        raise UserError(f"{option} {text!r} is yet to come; a time without a zone is read in this computer's")
+        raise UserError(f"{option} {text!r} is yet to come, in {zone or 'the zone of this computer'}")
     return max(moment, 0.0)

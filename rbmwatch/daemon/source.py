@@ -80,6 +80,7 @@ class LiveView:
         alerts = sorted(known.values(), key=lambda alert: (alert.end is not None, -alert.start))
         del alerts[len(status.alerts) + closed :]
         left_out = next((model.left_out for model in models if model.version == status.model_version), {})
+        limits = {sensor: (limit.min, limit.max) for sensor, limit in asset.settings.limits.items()}
         sensors = [
             SensorInfo(
                 sensor,
@@ -87,6 +88,7 @@ class LiveView:
                 sensor in asset.rates,
                 left_out.get(sensor),
                 asset.kinds[sensor].word if sensor in asset.kinds else None,
+                limits.get(sensor, (None, None)),
             )
             for sensor in record.sensors
         ]

@@ -107,6 +107,7 @@ def series(source: DaemonView, query: Query) -> Json:
             plot.add(*piece)
     alerts = [
         {"start": alert.start, "end": alert.end, "kind": alert.kind, "severity": alert.severity}
+        | {"id": alert.id, "sensors": [blame.name for blame in alert.sensors]}
         for alert in detail.alerts
         if alert.start <= end and (alert.end is None or alert.end >= start)
     ]

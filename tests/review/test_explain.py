@@ -1,11 +1,12 @@
 """Each reason why there was no alert."""
 
-import time
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from rbmwatch.cli.review import past_time
+from rbmwatch.clock import DAY
 from rbmwatch.commands import Accept, Silence
 from rbmwatch.errors import UserError
 from rbmwatch.hindsight import explain
@@ -36,8 +37,9 @@ def test_each_moment_of_a_day_is_explained(make_rig):
     live("off", [reading | {"speed": 0} for reading in recording.take(30)])
     lost, late = recording.take(600), recording.take(30)
     rig.live(recording.take(10), train=False)
-    live("late", late)
-    expected |= {lost[300]["time"]: "no_reading", START - 1: "no_reading"}
+    uploaded = live("normal", late)
+    rig.send(calm | {"time": START - 40 * DAY}, historical=True)
+    expected |= {START - 40 * DAY: "late", lost[300]["time"]: "no_reading", START - 1: "no_reading"}
     assert {at: explained(at + 0.5).finding for at in expected} == expected
 
     fault = explained(clogged["time"])
@@ -48,19 +50,14 @@ def test_each_moment_of_a_day_is_explained(make_rig):
     assert [one.id for one in fault.alerts] == [alert.id]
     assert f"An alert opened {alert.start - calm['time']:.0f}s later" in " ".join(explained(calm["time"]).remarks)
     assert "as accepted" in " ".join(explained(excused["time"]).remarks)
+    assert "came late" in " ".join(explained(uploaded["time"]).remarks)
     assert "did not judge new" in " ".join(fault.remarks)
 
 
-def test_times_as_people_give_them(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "Europe/Berlin")
-        time.tzset()
-        now = datetime.fromisoformat("2027-01-05T08:00Z").timestamp()
-        found = [
-            past_time(text, "--at", now) for text in ("3:10", "23:00:30", "2h", "2027-01-05 03:10", "2027-01-05T03:10Z")
-        ]
-        for text in ("25:00", "yesterday", "", "2027-01-05 09:30", "-2h"):
-            with pytest.raises(UserError, match="--at"):
-                past_time(text, "--at", now)
-    time.tzset()
-    assert [(now - moment) / 60 for moment in found] == [350, 599.5, 120, 350, 290]
+def test_times_as_people_give_them():
+    now, zone = datetime.fromisoformat("2027-01-05T08:00Z").timestamp(), ZoneInfo("Europe/Berlin")
+    minutes_ago = {"3:10": 350, "23:00:30": 599.5, "2h": 120, "2027-01-05 03:10": 350, "2027-01-05T03:10Z": 290}
+    assert {text: (now - past_time(text, "--at", now, zone)) / 60 for text in minutes_ago} == minutes_ago
+    for text in ("25:00", "yesterday", "", "2027-01-05 09:30", "-2h"):
+        with pytest.raises(UserError, match="--at"):
+            past_time(text, "--at", now, zone)

@@ -91,6 +91,16 @@ def test_a_sample_that_may_hold_a_secret_is_withheld(site, topic, ignored, paylo
     assert [entry["sample"] for entry in site.api("ignored")["topics"]] == [None, '"mode": "auto"}']
 
 
+def test_readings_that_came_late_are_counted(site):
+    now = site.rig.now
+    site.rig.live([{"time": now + 10 * i, "x": float(i)} for i in range(30)])
+    assert site.api("asset", name="a")["asset"]["irregular"] == []
+    site.rig.send({"time": now + 5, "x": 0.5}, historical=True)
+    (late,) = site.api("asset", name="a")["asset"]["irregular"]
+    assert (late["count"], "came late" in late["meaning"]) == (1, True)
+    assert b'irregular_total{asset="a",reason="late_readings"} 1.0' in site.ask("/metrics").body
+
+
 def test_bad_queries_get_a_reason(site):
     site.rig.send({"x": 1.0})
     assert "no such asset" in site.api("asset", 404, name="b")["error"]
@@ -98,4 +108,6 @@ def test_bad_queries_get_a_reason(site):
     assert "state" in site.api("fleet", 400, state="bad")["error"]
     for key, text in itertools.product(("start", "end", "span", "columns"), ("nan", "inf", "-1", "1e300", "x")):
         assert key in site.api("series", 400, name="a", **{key: text})["error"]
+    assert "at must" in site.api("explain", 400, name="a", at="noon")["error"]
+    assert [site.api("explain", name="a", at=at)["finding"] for at in (0, 9e10)] == ["no_reading"] * 2
     assert site.api("series", name="a", start=5, end=6)["times"] == []
