@@ -207,7 +207,8 @@ class Alert(Struct, frozen=True):
         amounts = (SensorKind.LEVEL, SensorKind.TOTAL)
         if any(cause.sensor == own.name and cause.kind not in amounts for cause in self.causes):
             return None
-        return abs(own.observed - own.expected)
+        miss = abs(own.observed - own.expected)
+        return miss if miss < 1e100 else None  # a sum that overflowed could not be stored
 
     @property
     def status(self) -> str:

@@ -121,6 +121,8 @@ class Report:
         if asset.silenced_until:
             left = f"silenced for another {spoken(asset.silenced_until - self.now)}"
             return f"{left}, with {_count(len(asset.alerts), 'open alert')}" if asset.alerts else left
+        if asset.state == "stale" and not asset.needs_attention:
+            return "has gone quiet in whole or in part, which was accepted"
         return asset.last_training if asset.training_failed else asset.waiting
 
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from rbmwatch.clock import DAY, WEEK
-from rbmwatch.commands import Ack, Confirm, Silence
+from rbmwatch.commands import Accept, Ack, Confirm, Silence
 from rbmwatch.events import Alert, Blame, Latest
 from rbmwatch.ranking import worst_first
 from rbmwatch.report import Report
@@ -53,6 +53,23 @@ def test_the_engine_follows_an_open_alert(make_rig, rise, trend):
     hot = [one | {"temperature": one["temperature"] + 6 + rise * i} for i, one in enumerate(recording.take(600))]
     rig.live(hot, batch=5, train=False)
     assert [(one.sensor, one.trend) for one in rig.store.open_alerts()] == [("temperature", trend)]
+
+
+def test_an_alert_on_absurd_values_is_read_back_after_a_restart(make_rig):
+    rig = make_rig(assets={"a": {"limits": {"x": {"max": 1}}}})
+    rig.live([{"time": rig.now + i, "x": 1.7e308} for i in range(100)], batch=1, train=False)
+    rig.restart()
+    assert [(one.kind, one.trend) for one in rig.engine.overview.open_alerts()] == [("limit", None)]
+
+
+def test_an_asset_whose_staleness_was_accepted_stays_in_the_report(make_rig):
+    rig = make_rig()
+    rig.live(Recording().take(50))
+    rig.wait(3600)
+    rig.command(Accept("a"))
+    report = Report(rig.store, rig.engine.overview.statuses(rig.now), rig.now, 0).json()
+    assert report["visits"] == []
+    assert "gone quiet" in report["unwatched"][0]["lines"][0]
 
 
 def test_the_order_of_visits():
