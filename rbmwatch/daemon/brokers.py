@@ -14,6 +14,7 @@ from rbmwatch.mqtt import Link, Session
 from rbmwatch.mqtt.connect import check_certificates
 from rbmwatch.notify import home_assistant
 from rbmwatch.runtime import Runtime
+from rbmwatch.views import Trouble
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +23,15 @@ class Brokers:
     """Owns the links, and turns what is wrong with them into alerts."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, settings = runtime, runtime.settings
+        self._runtime = runtime
+        settings = runtime.settings
         check_certificates(settings.mqtt, settings.alerts.mqtt)
-        self.troubles, self.drops = Troubles(runtime), drops.Drops(runtime)
+        self.troubles = Troubles(runtime)
+        self.drops = drops.Drops(runtime)
         self._identity = Identity(runtime)
         self._stored_filters = set(json.decode(runtime.store.get("filters", "[]")))
-        self._heard = self._contested = self._dropped = time.monotonic()
+        self._heard = time.monotonic()
+        self._happened = dict.fromkeys(Trouble, self._heard)
         self._open(settings)
         self._remember_filters()
         runtime.commit()
@@ -43,47 +47,53 @@ class Brokers:
         self._remember_filters()
 
     def tick(self) -> None:
-        """Each trouble is one alert, which the webhook or a second broker can carry."""
+        """Each trouble is one alert, which a route or a second broker can carry."""
         self._remember_filters()
-        settings, now = self._runtime.settings, time.monotonic()
-        self._check_hearing(now, settings)
-        self._check_takeovers(now, settings)
-        if loss := self.drops.check(self.source):
-            self._dropped = now
-            self.troubles.begin("dropped", loss)
-        elif now - self._dropped > settings.alerts.stale_after:
-            self.troubles.end("dropped")
+        self._check_hearing()
+        self._note(Trouble.TAKEOVER, self._check_takeovers())
+        self._note(Trouble.DROPPED, self.drops.check(self.source))
 
     def close(self) -> None:
         for link in self.links:
             link.close()
 
-    def _check_hearing(self, now: float, settings: Settings) -> None:
+    def _check_hearing(self) -> None:
         source = self.source
         if source.subscribed and not source.problem:
-            self._heard = now
-            self.troubles.end("outage")
-        elif now - self._heard > settings.alerts.stale_after:
-            self.troubles.begin("outage", f"rbmwatch cannot hear {source.settings.address}: {source.detail}")
+            self._heard = time.monotonic()
+            self.troubles.end(Trouble.OUTAGE)
+        elif self._long_since(self._heard):
+            self.troubles.begin(Trouble.OUTAGE, f"rbmwatch cannot hear {source.settings.address}: {source.detail}")
 
-    def _check_takeovers(self, now: float, settings: Settings) -> None:
-        link = max(self.links, key=lambda link: link.takeovers.last)
-        takeovers, client_id = link.takeovers, link.session.client_id
-        if takeovers.last <= self._contested:
-            if now - self._contested > settings.alerts.stale_after:
-                self.troubles.end("takeover")
-            return
-        self._contested = now
-        self.troubles.begin("takeover", f"{link.settings.address}: {takeovers.describe(client_id)}")
+    def _check_takeovers(self) -> str | None:
+        link = next((link for link in self.links if link.takeovers.unreported), None)
+        if link is None:
+            return None
+        takeovers = link.takeovers
+        takeovers.unreported = False
+        client_id = link.session.client_id
         # A clone of a whole machine cannot be told from the original until they meet. The later one gives way, but
         # never on a guess: to leave a session is to lose what waits in it.
         if takeovers.certain and takeovers.newcomer and client_id == self._identity.client_id:
             log.warning("the client id %s was in use already, so this daemon starts a session of its own", client_id)
             self._identity.renew()
-            self._reopen(settings)
+            self._reopen(self._runtime.settings)
+        return f"{link.settings.address}: {takeovers.describe(client_id)}"
+
+    def _note(self, trouble: Trouble, summary: str | None) -> None:
+        """For what happens at a moment. Its alert stays open until it has not happened for a while."""
+        if summary:
+            self._happened[trouble] = time.monotonic()
+            self.troubles.begin(trouble, summary)
+        elif self._long_since(self._happened[trouble]):
+            self.troubles.end(trouble)
+
+    def _long_since(self, moment: float) -> bool:
+        return time.monotonic() - moment > self._runtime.settings.alerts.stale_after
 
     def _open(self, settings: Settings) -> None:
-        mqtt, separate = settings.mqtt, settings.alerts.mqtt
+        mqtt = settings.mqtt
+        separate = settings.alerts.mqtt
         client_id = mqtt.client_id or self._identity.client_id
         listening, telling = _extras(settings)
         session = Session(client_id, mqtt.session_expiry, None if separate else mqtt.status_topic)

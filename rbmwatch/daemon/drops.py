@@ -1,7 +1,6 @@
 """Following the broker's own count of the messages that it has dropped."""
 
 import logging
-import math
 import time
 
 from rbmwatch.mqtt import Link
@@ -21,17 +20,21 @@ class Drops:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.total: int | None = None  # since this process started; None if the broker does not say
-        self._at_risk_until = self._log_at = -math.inf
-        self._before: tuple[Link, int, int] | None = None
+        self._at_risk_until = 0.0
+        self._log_at = 0.0
+        self._connection: tuple[Link, int] | None = None  # at the last check
+        self._received = 0
         self._counts: dict[str, int | None] = {}
 
     def check(self, link: Link) -> str | None:
         """Returns a sentence if the broker has dropped messages that may have been for this daemon."""
         now = time.monotonic()
-        before, self._before = self._before, (link, link.connections, link.received)
+        connection = link, link.connections
         # Our queue can overflow only while we are away or flooded. At other times it is another client's.
-        if not before or before[:2] != (link, link.connections) or link.received - before[2] >= _BURST:
+        if connection != self._connection or link.received - self._received >= _BURST:
             self._at_risk_until = now + _REPORT_TIME
+        self._connection = connection
+        self._received = link.received
         report = link.overheard.pop(TOPIC, None)
         if not (report and report.payload.isdigit() and len(report.payload) < 19):
             return None

@@ -13,7 +13,8 @@ class Identity:
     """Owns the random id, which applies unless `mqtt.client_id` is set."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, store = runtime, runtime.store
+        self._runtime = runtime
+        store = runtime.store
         self.client_id: str = store.get(CLIENT_ID, "")
         home = home_of(store.folder)
         if not self.client_id:

@@ -20,7 +20,9 @@ class _Formatter(logging.Formatter):
         self._journal = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
 
     def format(self, record: logging.LogRecord) -> str:
-        message, level, time = super().format(record), record.levelname.lower(), rfc3339(int(record.created))
+        message = super().format(record)
+        level = record.levelname.lower()
+        time = rfc3339(int(record.created))
         priority = f"<{_SYSLOG.get(record.levelno, 3)}>" if self._journal else ""
         if self._as_json:
             return priority + json.dumps({"time": time, "level": level, "message": message})
@@ -33,7 +35,8 @@ def configure(settings: LogSettings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(settings.format))
     logger = logging.getLogger("rbmwatch")
-    logger.handlers, logger.propagate = [handler], False
+    logger.handlers = [handler]
+    logger.propagate = False
     logger.setLevel(settings.level.upper())
     # A crash is the event most worth finding, so it too has a priority and the chosen format.
     sys.excepthook = lambda _kind, error, _trace: logger.error("stopped by an unexpected error", exc_info=error)

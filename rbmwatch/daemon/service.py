@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 def started(load: Callable[[], Settings]) -> Iterator[tuple["Daemon", str]]:
     """A daemon that is ready to `run`, and the address of its status page."""
     settings = load()
-    folder, supervisor = state_folder(settings), Supervisor()
+    folder = state_folder(settings)
+    supervisor = Supervisor()
     logs.configure(settings.log)
     daemon: Daemon | None = None
 

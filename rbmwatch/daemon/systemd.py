@@ -9,12 +9,15 @@ from rbmwatch.text import printable
 
 
 class Supervisor:
+    """Owns what systemd was last told. Without systemd it does nothing."""
+
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
         self._period = int(os.environ.get("WATCHDOG_USEC") or 0) / 1e6 / 3 if ours else 0.0
-        self._fed, self._status = 0.0, ""
+        self._fed = 0.0
+        self._status = ""
 
     def tell(self, message: str) -> None:
         if self._address:

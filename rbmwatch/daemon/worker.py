@@ -18,7 +18,8 @@ def main() -> None:
     from rbmwatch.learn.material import run_job
     from rbmwatch.store import Store
 
-    daemon, folder = Connection(int(sys.argv[1])), Path(sys.argv[2])
+    daemon = Connection(int(sys.argv[1]))
+    folder = Path(sys.argv[2])
     with suppress(EOFError, ConnectionError):
         while True:
             job = daemon.recv()

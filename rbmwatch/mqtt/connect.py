@@ -59,13 +59,13 @@ def check_certificates(*brokers: BrokerSettings | None) -> None:
 
 def dial(settings: BrokerSettings, session: Session, offer: Offer) -> Client:
     """Blocks until the socket is open. The request to connect is left for the caller's loop to send."""
-    url, version5 = settings.url, offer.version5
+    url = settings.url
     websocket = url.scheme in ("ws", "wss")
     client = Client(
         CallbackAPIVersion.VERSION2,
         session.client_id,
-        clean_session=None if version5 else not session.expiry,
-        protocol=MQTTv5 if version5 else MQTTv311,
+        clean_session=None if offer.version5 else not session.expiry,
+        protocol=MQTTv5 if offer.version5 else MQTTv311,
         transport="websockets" if websocket else "tcp",
         reconnect_on_failure=False,
         manual_ack=True,
@@ -81,8 +81,9 @@ def dial(settings: BrokerSettings, session: Session, offer: Offer) -> Client:
         client.username_pw_set(username, password)
     if session.status_topic and offer.will:
         client.will_set(session.status_topic, b"offline", offer.will.qos, offer.will.retain)
-    host, keepalive = url.hostname or "", int(settings.keepalive)
-    if version5:
+    host = url.hostname or ""
+    keepalive = int(settings.keepalive)
+    if offer.version5:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = int(session.expiry)
         properties.ReceiveMaximum = RECEIVE_MAXIMUM

@@ -12,7 +12,8 @@ from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.mqtt.connect import Session, dial
 from rbmwatch.mqtt.terms import Offer, offers
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.25, 15.0
+_FIRST_WAIT = 0.25
+_LONGEST_WAIT = 15.0
 
 
 class Dialler:
@@ -27,7 +28,8 @@ class Dialler:
         self._every = offers(settings.protocol, bool(session.status_topic))
         self._offers = self._every
         self._accepted: Offer | None = None
-        self._wait, self._next_attempt = _FIRST_WAIT, 0.0
+        self._wait = _FIRST_WAIT
+        self._next_attempt = 0.0
 
     @property
     def offer(self) -> Offer:
@@ -84,4 +86,5 @@ class Dialler:
         self.failures += 1
         if not self.failures % (len(self.settings.fallbacks) + 1):
             self._wait = min(2 * self._wait, _LONGEST_WAIT)
-        self.settings, self._offers = next(self._nodes), self._every
+        self.settings = next(self._nodes)
+        self._offers = self._every

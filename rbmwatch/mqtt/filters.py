@@ -11,7 +11,8 @@ def unshared(wanted: str) -> str:
 
 def overlap(one: str, other: str) -> bool:
     """Whether some topic matches both filters."""
-    one, other = unshared(one), unshared(other)
+    one = unshared(one)
+    other = unshared(other)
     if one.startswith("$") != other.startswith("$"):  # no wildcard matches a leading $
         return False
     for a, b in zip_longest(one.split("/"), other.split("/")):

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rbmwatch.mqtt.hazards import Hazard
+
 SUBSCRIPTION = "subscription"
 _GRACE = 1.0  # a request that the connection has outlived by this long did not end it
 
@@ -21,7 +23,7 @@ class Entry:
     request: Request
     done: Done | None = None
     awaited: bool = False  # it is settled by its acknowledgement alone, and not by the passing of time
-    hazards: tuple[str, ...] = ()
+    hazards: tuple[Hazard, ...] = ()
     denied: bool = False
     sent: float = field(default_factory=time.monotonic)
 

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from enum import Enum, auto
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,23 +18,25 @@ from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.events import Publish
 from rbmwatch.mqtt.connect import Session, write_together
 from rbmwatch.mqtt.dialler import Dialler
-from rbmwatch.mqtt.explain import explain, explain_hang_up, explain_refusal, shortcomings, stated
+from rbmwatch.mqtt.explain import explain, explain_bar, explain_hang_up, explain_refusal, shortcomings, stated
 from rbmwatch.mqtt.filters import overlap
 from rbmwatch.mqtt.ledger import SUBSCRIPTION, Done, Entry, Ledger, Request
 from rbmwatch.mqtt.message import Message
 from rbmwatch.mqtt.publisher import Letter, Publisher
-from rbmwatch.mqtt.refusals import REMEDIES
 from rbmwatch.mqtt.repeats import Copies, Redeliveries
 from rbmwatch.mqtt.subscriptions import Subscriptions
 from rbmwatch.mqtt.takeover import Takeovers
 from rbmwatch.mqtt.terms import IN_FLIGHT, Terms, agreed
-from rbmwatch.views import LinkStatus
+from rbmwatch.views import LinkProblem, LinkStatus
 
 log = logging.getLogger(__name__)
 
 _STEADY = 10.0  # a connection that lasted this long starts the waits afresh
-_MOST_MESSAGES, _MOST_BYTES = 2000, 4_000_000  # in one batch
-_TIMEOUT, _TAKEOVER = "Keep alive timeout", "Session taken over"
+# In one batch.
+_MOST_MESSAGES = 2000
+_MOST_BYTES = 4_000_000
+_TIMEOUT = "Keep alive timeout"
+_TAKEOVER = "Session taken over"
 # Reasons for ending a connection that no request can have caused.
 _BLAMELESS = (
     *(_TIMEOUT, "Server busy", "Server shutting down", "Administrative action"),
@@ -41,6 +44,12 @@ _BLAMELESS = (
 )
 # Reasons for refusing a connection that its will may have caused.
 _ABOUT_THE_WILL = ("Retain not supported", "QoS not supported", "Not authorized", "Topic name invalid")
+
+
+class Stage(Enum):
+    DOWN = auto()  # waiting, dialling, or not yet accepted
+    CONNECTED = auto()
+    SUBSCRIBED = auto()  # every filter has been granted or denied
 
 
 class Link:
@@ -55,19 +64,27 @@ class Link:
         qos: int = 1,
         extras: Iterable[str] = (),
     ) -> None:
-        self._dialler, self._ledger = Dialler(settings, session), Ledger()
+        self.session = session
+        self._dialler = Dialler(settings, session)
+        self._ledger = Ledger()
         self._publisher = Publisher(self._ledger)
-        self._copies, self._redeliveries = Copies(), Redeliveries()
+        self._copies = Copies()
+        self._redeliveries = Redeliveries()
         self.subscriptions = Subscriptions(self._ledger, filters, qos, extras)
-        self.refusals, self.takeovers = self._publisher.refusals, Takeovers()
-        self.settings, self.session = self._dialler.settings, session
+        self.refusals = self._publisher.refusals
+        self.takeovers = Takeovers()
+        self.settings = self._dialler.settings  # of the node that was tried last
         self.terms = Terms()
         self.on_extra: Callable[[Message], None] = lambda _: None  # for each message on one of the extra topics
         self.overheard: dict[str, Message] = {}  # the latest on each of the extra topics, for whoever takes it
-        self.connected = self.tried = self.resumed = self.subscribed = self.version5 = False
+        self._stage = Stage.DOWN
+        self.tried = False  # the first attempt has ended, one way or the other
+        self.resumed = False  # the broker had kept the session
+        self.version5 = False
         self.behind = False  # the last batch was full, so more is waiting
-        self.connections = self.received = 0
-        self.problem: str | None = None
+        self.connections = 0
+        self.received = 0
+        self.problem: LinkProblem | None = None
         self.detail = "connecting"
         self._client: Client | None = None
         self._inbox: list[Message] = []
@@ -77,6 +94,14 @@ class Link:
 
     def status(self) -> LinkStatus:
         return LinkStatus(self.settings.address, self.connected, self.problem, self.detail)
+
+    @property
+    def connected(self) -> bool:
+        return self._stage is not Stage.DOWN
+
+    @property
+    def subscribed(self) -> bool:
+        return self._stage is Stage.SUBSCRIBED
 
     @property
     def room(self) -> int:
@@ -116,24 +141,26 @@ class Link:
 
     def receive(self) -> list[Message]:
         """Whatever has arrived, up to a batch. Acknowledge it before calling again."""
-        client, inbox, pending = self._client, self._inbox, self._ledger.pending
-        if client is None:
+        if self._client is None:
             self.behind = False
             self._connect()
             return []
+        inbox = self._inbox
+        pending = self._ledger.pending
+        read = self._client.loop_read
         count = size = 0
-        read = client.loop_read
         try:
             while count < _MOST_MESSAGES and size < _MOST_BYTES:
                 waiting = len(pending)
                 if read():
                     break
                 if len(inbox) > count:
-                    count, size = len(inbox), size + len(inbox[-1].payload)
+                    count = len(inbox)
+                    size += len(inbox[-1].payload)
                 elif waiting == len(pending):
                     break
         except Exception as error:  # paho raises all sorts on a packet that it cannot parse
-            self._fail("refused", f"it sent something that is not MQTT ({error!r})")
+            self._fail(LinkProblem.REFUSED, f"it sent something that is not MQTT ({error!r})")
         self.behind = count >= _MOST_MESSAGES or size >= _MOST_BYTES
         self.received += count
         messages = inbox.copy()
@@ -201,24 +228,29 @@ class Link:
         if self._client:
             self._client.disconnect()
             self._client.loop_write()
-        self._client, self.connected = None, False
+        self._client = None
+        self._stage = Stage.DOWN
 
     def _connect(self) -> None:
         if not (dialled := self._dialler.poll()):
             return
-        self.settings, self._ending = self._dialler.settings, (None, "")
+        self.settings = self._dialler.settings
+        self._ending = None, ""
         if error := dialled.exception():
             self._fail(*explain(error))
             return
         client = self._client = dialled.result()
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
-        client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_unsubscribe
-        client.on_message, client.on_publish = self._on_message, self._on_publish
+        client.on_connect = self._on_connect
+        client.on_disconnect = self._on_disconnect
+        client.on_subscribe = self._on_subscribe
+        client.on_unsubscribe = self._on_unsubscribe
+        client.on_message = self._on_message
+        client.on_publish = self._on_publish
 
     def _on_connect(
         self, _client: Client, _data: Any, flags: ConnectFlags, reason: ReasonCode, properties: Properties | None
     ) -> None:
-        dialler, offer = self._dialler, self._dialler.offer
+        dialler = self._dialler
         if reason.is_failure:
             if dialler.concede(version=reason == "Unsupported protocol version", will=reason in _ABOUT_THE_WILL):
                 self._drop()
@@ -227,17 +259,24 @@ class Link:
         elif not dialler.accept():
             self._drop()
         else:
-            self.connected, self.resumed, self.version5 = True, flags.session_present, offer.version5
-            self.connections += 1
-            self._redeliveries.connected(self.resumed)
-            self.terms, self._since = agreed(offer, properties), time.monotonic()
-            version, name = "5" if offer.version5 else "3.1.1", self.session.client_id
-            log.info("connected to %s with MQTT %s as %s", self.settings.address, version, name)
-            for sentence in shortcomings(self.session, offer, self.terms, properties):
-                self._log_once(logging.WARNING, sentence)
-            self.subscriptions.start(self.terms)
-            self._review()
-            self.publish_status()
+            self._begin(flags.session_present, properties)
+
+    def _begin(self, resumed: bool, connack: Properties | None) -> None:
+        offer = self._dialler.offer
+        self._stage = Stage.CONNECTED
+        self.resumed = resumed
+        self.version5 = offer.version5
+        self.connections += 1
+        self.terms = agreed(offer, connack)
+        self._since = time.monotonic()
+        self._redeliveries.connected(resumed)
+        version = "5" if offer.version5 else "3.1.1"
+        log.info("connected to %s with MQTT %s as %s", self.settings.address, version, self.session.client_id)
+        for sentence in shortcomings(self.session, offer, self.terms, connack):
+            self._log_once(logging.WARNING, sentence)
+        self.subscriptions.start(self.terms)
+        self._review()
+        self.publish_status()
 
     def _on_disconnect(
         self, _client: Client, _data: Any, flags: DisconnectFlags, reason: ReasonCode, properties: Properties | None
@@ -261,7 +300,8 @@ class Link:
             topic = raw.topic
         except UnicodeDecodeError:  # no broker should pass such a topic on
             topic = ""
-        message, subscriptions = Message(topic, bytes(raw.payload), raw.retain, raw.qos, raw.mid), self.subscriptions
+        message = Message(topic, bytes(raw.payload), raw.retain, raw.qos, raw.mid)
+        subscriptions = self.subscriptions
         if self._redeliveries.handled and self._redeliveries.is_repeat(message, raw.dup):
             message.topic = ""
         elif topic in subscriptions.extras:
@@ -281,10 +321,13 @@ class Link:
             self._ledger.settle(key, not reason.is_failure)
 
     def _review(self) -> None:
-        self.subscribed = self.subscriptions.answered
+        if not self.connected:
+            return
+        self._stage = Stage.SUBSCRIBED if self.subscriptions.answered else Stage.CONNECTED
         self.tried |= self.subscribed
         denials = list(self.subscriptions.denied.values())
-        self.problem, self.detail = ("subscription", denials[0]) if denials else (None, "connected")
+        self.problem = LinkProblem.SUBSCRIPTION if denials else None
+        self.detail = denials[0] if denials else "connected"
         for denial in denials:
             self._log_once(logging.ERROR, denial)
 
@@ -300,7 +343,7 @@ class Link:
         """MQTT sends a message again only on a new connection."""
         culprit = self._ledger.blame()
         self._dialler.hurry()
-        self._fail("unreachable", self._bar(culprit) if culprit else "it did not acknowledge a message")
+        self._fail(LinkProblem.UNREACHABLE, self._bar(culprit) if culprit else "it did not acknowledge a message")
 
     def _lost(self) -> None:
         reason, words = self._ending
@@ -316,23 +359,19 @@ class Link:
                 detail = self._avoid(culprit) or self._bar(culprit)
         elif not words and self.takeovers.hung_up():
             detail = self.takeovers.describe(self.session.client_id)
-        self._fail("unreachable", f"{detail} ({words})" if words else detail)
+        self._fail(LinkProblem.UNREACHABLE, f"{detail} ({words})" if words else detail)
 
     def _avoid(self, culprit: Entry) -> str | None:
         hazard = self.refusals.avoid(culprit.request, culprit.hazards)
-        return hazard and f"it hangs up at a message on {culprit.request.topic}; trying again, and {REMEDIES[hazard]}"
+        return hazard and f"it hangs up at a message on {culprit.request.topic}; trying again, and {hazard.value}"
 
     def _bar(self, culprit: Entry) -> str:
-        kind, topic = culprit.request
-        if kind == SUBSCRIPTION:
-            return self.subscriptions.bar(topic)
+        if culprit.request.kind == SUBSCRIPTION:
+            return self.subscriptions.bar(culprit.request.topic)
         self.refusals.bar(culprit.request)
-        return (
-            f"it refuses a message on {topic}, so rbmwatch listens on and will try to publish {kind} later; "
-            "let this user publish there, or name another broker in [alerts.mqtt]"
-        )
+        return explain_bar(culprit.request)
 
-    def _fail(self, problem: str, detail: str) -> None:
+    def _fail(self, problem: LinkProblem, detail: str) -> None:
         if not self.connected:
             self.takeovers.unreachable()
         else:
@@ -345,13 +384,15 @@ class Link:
         self.tried = True
         if detail != self.detail:
             log.error("broker %s: %s", self.settings.address, detail)
-        self.problem, self.detail = problem, detail
+        self.problem = problem
+        self.detail = detail
 
     def _drop(self) -> None:
         if self._client and (stream := self._client.socket()):
             with suppress(OSError), socket.fromfd(stream.fileno(), socket.AF_INET, socket.SOCK_STREAM) as plain:
                 plain.shutdown(socket.SHUT_RDWR)
-        self._client, self.connected, self.subscribed = None, False, False
+        self._client = None
+        self._stage = Stage.DOWN
         self._ledger.pending.clear()
         self._publisher.queue.clear()
 

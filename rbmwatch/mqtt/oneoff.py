@@ -13,8 +13,11 @@ from rbmwatch.mqtt.message import Message
 
 
 class Visit:
+    """Owns a link for as long as one command needs it."""
+
     def __init__(self, link: Link) -> None:
-        self._link, self._denied = link, False
+        self._link = link
+        self._denied = False
         self._inbox: list[Message] = []
         while not link.subscribed:
             self._work(0.01)
@@ -42,8 +45,10 @@ class Visit:
         link.acknowledge(messages)
         self._inbox += [message for message in messages if message.topic]
         trying = not link.connections and link.failures <= len(link.settings.fallbacks)
-        if (link.problem and not trying) or self._denied:
-            raise UserError(f"broker {link.settings.address}: {link.detail if link.problem else 'it denied a message'}")
+        if link.problem and not trying:
+            raise UserError(f"broker {link.settings.address}: {link.detail}")
+        if self._denied:
+            raise UserError(f"broker {link.settings.address}: it denied a message")
 
     def _note(self, taken: bool) -> None:
         self._denied |= not taken

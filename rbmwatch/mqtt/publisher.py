@@ -8,8 +8,9 @@ from typing import NamedTuple
 from paho.mqtt.client import Client
 
 from rbmwatch.events import Publish
+from rbmwatch.mqtt.hazards import Hazard, hazards
 from rbmwatch.mqtt.ledger import Done, Entry, Ledger, Request
-from rbmwatch.mqtt.refusals import Refusals, hazards
+from rbmwatch.mqtt.refusals import Refusals
 from rbmwatch.mqtt.terms import Terms
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Publisher:
         self._oversized: set[str] = set()  # kinds, each logged once
 
     def retains(self, terms: Terms) -> bool:
-        return terms.retain and "retain" not in self.refusals.avoided
+        return terms.retain and Hazard.RETAIN not in self.refusals.avoided
 
     def send(self, client: Client, terms: Terms) -> None:
         while self.queue:
@@ -49,14 +50,16 @@ class Publisher:
             self._publish(client, self.queue.popleft(), terms)
 
     def _publish(self, client: Client, letter: Letter, terms: Terms) -> None:
-        message, qos = letter.message, min(letter.qos, terms.qos)
+        message = letter.message
+        qos = min(letter.qos, terms.qos)
         retain = message.retain and self.retains(terms)
         # What its sender leaves at QoS 0 is not said again, so it could not show whether avoiding a hazard helps.
         found = hazards(message.topic, retain) if letter.qos else ()
         key = client.publish(message.topic, message.payload, qos, retain).mid
-        self._ledger.pending[key] = Entry(letter.request, partial(self._answered, letter, found), bool(qos), found)
+        done = partial(self._answered, letter, found)
+        self._ledger.pending[key] = Entry(letter.request, done, awaited=bool(qos), hazards=found)
 
-    def _answered(self, letter: Letter, found: tuple[str, ...], taken: bool) -> None:
+    def _answered(self, letter: Letter, found: tuple[Hazard, ...], taken: bool) -> None:
         if taken:
             self.refusals.taken(letter.request, found)
         if letter.done:

@@ -4,29 +4,11 @@ import time
 from collections import Counter
 
 from rbmwatch.clock import MINUTE
+from rbmwatch.mqtt.hazards import Hazard
 from rbmwatch.mqtt.ledger import Request
 
-PUNCTUATION = " .*>"  # which NATS refuses
-MOST_SLASHES, MOST_BYTES = 7, 256  # in a topic, on AWS IoT Core
-_FIRST_REST, _LONGEST_REST = 30.0, 15 * MINUTE
-
-REMEDIES = {
-    "depth": f"asset names are written as one level where a topic would have over {MOST_SLASHES} slashes",
-    "length": f"asset names are shortened where a topic would have over {MOST_BYTES} bytes",
-    "punctuation": "dots and spaces in asset names are percent-encoded",
-    "retain": "nothing is retained",
-}
-
-
-def hazards(topic: str, retain: bool) -> tuple[str, ...]:
-    """What some brokers refuse, and rbmwatch can do without."""
-    present = {
-        "depth": topic.count("/") > MOST_SLASHES,
-        "length": len(topic.encode()) > MOST_BYTES,
-        "punctuation": any(letter in topic for letter in PUNCTUATION),
-        "retain": retain,
-    }
-    return tuple(hazard for hazard, found in present.items() if found)
+_FIRST_REST = 30.0
+_LONGEST_REST = 15 * MINUTE
 
 
 def rest(offences: int) -> float:
@@ -38,11 +20,11 @@ class Refusals:
     """Owns the hazards that are avoided, and the topics and kinds of message that are left alone for a while."""
 
     def __init__(self) -> None:
-        self.avoided: set[str] = set()
+        self.avoided: set[Hazard] = set()
         self.wary = False  # nothing was taken since the last refusal, so this user may only be allowed to read
         self._ever_taken = False
-        self._harmless: set[str] = set()
-        self._guesses: dict[str, str] = {}  # avoided hazards, each with the kind whose next message will test it
+        self._harmless: set[Hazard] = set()
+        self._guesses: dict[Hazard, str] = {}  # avoided, each with the kind whose next message will test it
         self._streaks: dict[str, set[Request]] = {}  # for each kind, what was refused since one was last taken
         self._singled_out: set[Request] = set()  # refused, though others of their kind were taken
         self._offences: Counter[Request | str] = Counter()
@@ -51,7 +33,7 @@ class Refusals:
     def bars(self, request: Request) -> bool:
         return time.monotonic() < max(self._until.get(request, 0.0), self._until.get(request.kind, 0.0))
 
-    def taken(self, request: Request, found: tuple[str, ...]) -> None:
+    def taken(self, request: Request, found: tuple[Hazard, ...]) -> None:
         self.wary = False
         self._ever_taken = True
         self._harmless.update(found)
@@ -60,7 +42,7 @@ class Refusals:
         self._offences.pop(request.kind, None)
         self._guesses = {hazard: kind for hazard, kind in self._guesses.items() if kind != request.kind}
 
-    def avoid(self, request: Request, found: tuple[str, ...]) -> str | None:
+    def avoid(self, request: Request, found: tuple[Hazard, ...]) -> Hazard | None:
         """Do without one more hazard of a refused message, if it has any that is not known to be harmless."""
         hazard = next((one for one in found if one not in self._harmless and one not in self.avoided), None)
         if hazard:
@@ -71,7 +53,7 @@ class Refusals:
     def bar(self, request: Request) -> None:
         """It is refused in every form, so the cause is an access list and the guesses were wrong."""
         self.avoided -= self._guesses.keys()
-        self._harmless |= self._guesses.keys() & {"retain"}  # or each kind would cost a connection to try it again
+        self._harmless |= self._guesses.keys() & {Hazard.RETAIN}  # or each kind would cost a connection to try it
         self._guesses.clear()
         self.wary = True
         # The topic rests longer than its kind, so that another topic has the next turn.

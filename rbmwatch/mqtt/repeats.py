@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from rbmwatch.mqtt.message import Message
 
 _MOST_TOPICS = 1000  # copies come close together
-_MOST_RECENT, _LARGE = 2000, 4000  # messages, and bytes in each
+_MOST_RECENT = 2000  # messages
+_LARGE = 4000  # bytes in each
 
 
 class Copies:
@@ -19,7 +20,8 @@ class Copies:
         self._last: dict[str, tuple[int, set[int]]] = {}  # for each topic, its content's hash and who brought it
 
     def is_copy(self, message: Message, identifiers: Iterable[int]) -> bool:
-        digest, own = hash((message.payload, message.retain)), set(identifiers)
+        digest = hash((message.payload, message.retain))
+        own = set(identifiers)
         before, seen = self._last.pop(message.topic, (None, own))
         copy = digest == before and own.isdisjoint(seen)
         self._last[message.topic] = digest, (own | seen if copy else own)

@@ -19,14 +19,19 @@ from rbmwatch.mqtt.terms import Terms
 
 log = logging.getLogger(__name__)
 
-_UNANSWERED, _DENIED, _LONGEST = 1.0, 5.0, 60.0  # seconds before asking again, which double
+# Seconds before asking again, which double up to the longest.
+_UNANSWERED = 1.0
+_DENIED = 5.0
+_LONGEST = 60.0
 
 
 class Subscriptions:
     """Owns the state of each filter. `extras` are single topics that are useful, but whose denial is no problem."""
 
     def __init__(self, ledger: Ledger, filters: Iterable[str], qos: int, extras: Iterable[str]) -> None:
-        self.filters, self.qos, self.extras = list(filters), qos, tuple(extras)
+        self.filters = list(filters)
+        self.qos = qos
+        self.extras = tuple(extras)
         self.unwanted: set[str] = set()  # filters that the session may still hold
         self.granted: set[str] = set()
         self.denied: dict[str, str] = {}  # each with a sentence
@@ -51,7 +56,9 @@ class Subscriptions:
 
     def change(self, filters: Iterable[str], qos: int, extras: Iterable[str]) -> None:
         self.unwanted = self.held
-        self.filters, self.qos, self.extras = list(filters), qos, tuple(extras)
+        self.filters = list(filters)
+        self.qos = qos
+        self.extras = tuple(extras)
         self._barred.clear()
 
     def start(self, terms: Terms) -> None:

@@ -1,18 +1,21 @@
 """Noticing that another client uses the same id, so that each takes the session from the other."""
 
-import math
 import time
 from collections import deque
 
-_HANG_UPS, _WITHIN = 3, 60.0
+_HANG_UPS = 3
+_WITHIN = 60.0
 _SETTLED = 3.0  # seconds; a client that was there first comes back sooner than this
 
 
 class Takeovers:
-    """Mosquitto before 2.0.15, and any broker on MQTT 3.1.1, only hangs up. Then the pattern gives it away."""
+    """Owns the signs of a takeover on one link.
+
+    Mosquitto before 2.0.15, and any broker on MQTT 3.1.1, only hangs up. Then the pattern gives it away.
+    """
 
     def __init__(self) -> None:
-        self.last = -math.inf
+        self.unreported = False  # one has happened since the daemon last looked
         self.certain = False  # the broker said so
         self.newcomer = True  # no connection has lasted, so the other client was there first
         self._hang_ups: deque[float] = deque(maxlen=_HANG_UPS)
@@ -21,7 +24,8 @@ class Takeovers:
         self.newcomer &= lasted < _SETTLED
 
     def announced(self) -> None:
-        self.last, self.certain = time.monotonic(), True
+        self.unreported = True
+        self.certain = True
 
     def hung_up(self) -> bool:
         """The broker ended a connection for no reason that is known. Returns whether that is now a pattern."""
@@ -29,7 +33,8 @@ class Takeovers:
         self._hang_ups.append(now)
         if len(self._hang_ups) < _HANG_UPS or now - self._hang_ups[0] > _WITHIN:
             return False
-        self.last, self.certain = now, False
+        self.unreported = True
+        self.certain = False
         return True
 
     def unreachable(self) -> None:

@@ -9,7 +9,9 @@ from pathlib import Path
 from rbmwatch.errors import UserError
 from rbmwatch.store.database import FILE, ownership
 
-CLIENT_ID, HOME = "client_id", "home"  # keys of the table `meta`
+# Keys of the table `meta`.
+CLIENT_ID = "client_id"
+HOME = "home"
 _NOWHERE = "backup"  # the home of a backup that no daemon has used
 _MACHINE_ID = Path("/etc/machine-id")
 

@@ -128,7 +128,8 @@ class Committer:
         return self._store.readings.append(self.entry, rows) if rows else 0
 
     def _write_pending(self, clocks: dict[str, float]) -> None:
-        store, pending = self._store, self._pending
+        store = self._store
+        pending = self._pending
         for key in pending.forgotten:
             store.delete_asset(key)
         for snapshot, entry in pending.snapshots.values():

@@ -42,7 +42,8 @@ def upgrade_store(database: sqlite3.Connection) -> None:
     database.execute("ALTER TABLE alerts RENAME condition TO kind")
     database.execute("UPDATE alerts SET kind = json_extract(CAST(record AS TEXT), '$.kind')")
     for key, record, snapshot in database.execute("SELECT id, record, snapshot FROM assets").fetchall():
-        asset, cells = np.frombuffer(snapshot, _ASSET, 1), np.frombuffer(snapshot, _SENSOR, offset=_ASSET.itemsize)
+        asset = np.frombuffer(snapshot, _ASSET, 1)
+        cells = np.frombuffer(snapshot, _SENSOR, offset=_ASSET.itemsize)
         upgraded = json.encode(_record(json.decode(record))), snapshots.encode(stream=asset, cells=cells, scores=asset)
         database.execute("UPDATE assets SET record = ?, snapshot = ?, scoring = NULL WHERE id = ?", (*upgraded, key))
     for asset, data in database.execute("SELECT asset, data FROM kept").fetchall():
@@ -84,7 +85,8 @@ def _alert(old: dict[str, Any]) -> Alert:
         return replace(alert, resolution=resolution)
     if alert.kind != "anomaly" or not alert.sensors:
         return alert
-    blame, score = alert.sensors[0], alert.score or 1.0
+    blame = alert.sensors[0]
+    score = alert.score or 1.0
     miss = (blame.observed or 0.0) - (blame.expected or 0.0)
     cause = Cause(
         sensor=blame.name,

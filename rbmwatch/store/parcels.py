@@ -12,7 +12,8 @@ from rbmwatch.store.format1 import upgraded_parcel
 from rbmwatch.store.readings import pack
 from rbmwatch.store.store import Store
 
-_MAGIC, _FORMAT = b"rbmwatch asset ", b"2\n"
+_MAGIC = b"rbmwatch asset "
+_FORMAT = b"2\n"
 _LARGEST = 900_000_000  # a parcel passes through one cell of SQLite
 
 
@@ -40,7 +41,8 @@ def read(path: Path) -> Parcel:
             raise UserError(f"{path} was not written by `rbmwatch pack`")
         if (version := file.read(len(_FORMAT))) not in (_FORMAT, b"1\n"):
             raise UserError(f"{path} comes from a newer rbmwatch; upgrade this one")
-        checksum, body = int.from_bytes(file.read(4)), file.read()
+        checksum = int.from_bytes(file.read(4))
+        body = file.read()
     if checksum == zlib.crc32(body):
         with suppress(DecodeError):
             return msgpack.decode(body, type=Parcel) if version == _FORMAT else upgraded_parcel(body)

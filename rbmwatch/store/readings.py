@@ -18,6 +18,7 @@ from rbmwatch.store.database import transaction
 # Block n has rank r if 2**r divides n, so the blocks of rank r and above are spread evenly.
 BLOCK = 512
 _TOP_RANK = 30
+_ALL_OFF = -1.0  # as format 1 has it in the column `covered`, for a chunk in which the machine never ran
 _PAGE = 100_000
 _PAGE_VALUES = 250_000
 _CATALOGUE = np.dtype(
@@ -68,15 +69,14 @@ class ReadingTables:
 
     def append(self, entry: int, batches: list[Rows]) -> int:
         """Returns the bytes written."""
-        heads, values = (
-            b"".join([rows.heads.tobytes() for rows in batches]),
-            b"".join([rows.values.data for rows in batches]),
-        )
+        heads = b"".join([rows.heads.tobytes() for rows in batches])
+        values = b"".join([rows.values.data for rows in batches])
         self._database.execute("INSERT INTO journal VALUES (?, ?, ?)", (entry, heads, values))
         return len(heads) + len(values)
 
     def journal(self) -> Journal:
-        entries, counts, heads, values = [], [], bytearray(), bytearray()
+        entries, counts = [], []
+        heads, values = bytearray(), bytearray()
         for entry, own_heads, own_values in self._database.execute("SELECT * FROM journal ORDER BY id"):
             entries.append(entry)
             counts.append(len(own_heads) // HEAD.itemsize)
@@ -96,7 +96,8 @@ class ReadingTables:
         self._database.execute("DELETE FROM journal WHERE id <= ?", (upto,))
 
     def add(self, asset: int, history: History) -> None:
-        count, start = len(history.times), 0
+        count = len(history.times)
+        start = 0
         update = "UPDATE assets SET chunked = chunked + ? WHERE id = ? RETURNING chunked"
         before = self._database.execute(update, (count, asset)).fetchall()[0][0] - count
         while start < count:
@@ -104,7 +105,7 @@ class ReadingTables:
             part = history.take(slice(start, start + BLOCK - filled))
             rank = (block & -block).bit_length() - 1 if block else _TOP_RANK
             running = np.sort(part.times[(part.flags & OFF) == 0])
-            covered = np.minimum(running[1:] - running[:-1], LONGEST_GAP).sum() if len(running) else -1.0
+            covered = np.minimum(running[1:] - running[:-1], LONGEST_GAP).sum() if len(running) else _ALL_OFF
             self._database.execute(
                 "INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (asset, part.times.min(), part.times.max(), covered, *part.values.shape, rank, pack(part)),
@@ -122,12 +123,14 @@ class ReadingTables:
         """At least the last `reach` seconds and `least` readings. Past about `most`, older blocks are spaced out,
         but each of the `dense` spans keeps about as many readings as it asks for."""
         with transaction(self._database, "DEFERRED"):
-            chunks, latest = self._catalogue(asset), self._journalled(asset)
+            chunks = self._catalogue(asset)
+            latest = self._journalled(asset)
             after = _after(chunks["rows"]) + len(latest.times)
             wanted = (_ages(chunks) <= reach) | (after < least)
             chunks, after = chunks[wanted], after[wanted]
-            running = chunks["rows"][chunks["covered"] >= 0].sum() + len(latest.times)
-            rank, row = (int(running) // (most + 1)).bit_length(), np.arange(len(latest.times))
+            running = chunks["rows"][chunks["covered"] != _ALL_OFF].sum() + len(latest.times)
+            rank = (int(running) // (most + 1)).bit_length()
+            row = np.arange(len(latest.times))
             chosen = (chunks["rank"] >= rank) | (after < most // 4)
             journalled = (row // BLOCK % 2**rank == 0) | (row >= len(row) - most // 4)
             for start, end, rows in dense if rank else ():
@@ -147,7 +150,8 @@ class ReadingTables:
     def pages(self, asset: int) -> Iterator[History]:
         """All readings in order of time, a bounded number at once."""
         with transaction(self._database, "DEFERRED"):
-            chunks, latest = self._catalogue(asset), self._journalled(asset)
+            chunks = self._catalogue(asset)
+            latest = self._journalled(asset)
             cuts = chunks["last"][np.flatnonzero(np.diff(chunks["rows"].cumsum() // _PAGE))]
             for start, end in zip([-math.inf, *cuts], [*cuts, math.inf], strict=True):
                 yield self._between(chunks, latest, start, end)
@@ -155,7 +159,8 @@ class ReadingTables:
     def spread(self, asset: int, start: float, end: float, most: int) -> tuple[bool, Iterator[History]]:
         """Whether blocks are skipped, evenly, to keep a span to about `most` values; and its readings, page by page.
         The pages must be read in the same snapshot."""
-        chunks, latest = self._catalogue(asset), self._journalled(asset)
+        chunks = self._catalogue(asset)
+        latest = self._journalled(asset)
         chunks = chunks[(chunks["last"] >= start) & (chunks["first"] < end)]
         sizes = chunks["rows"] * (chunks["width"] + 2)
         stride = int(sizes.sum()) // most + 1
@@ -209,7 +214,7 @@ def _after(amounts: NDArray[Any]) -> NDArray[Any]:
 def _ages(chunks: NDArray[Any]) -> NDArray[Any]:
     """The age of each chunk's newest reading. Long gaps, and time with the machine off, are cut short."""
     ages: NDArray[Any] = chunks["last"].max(initial=0.0) - chunks["last"]
-    running = chunks[chunks["covered"] >= 0]
+    running = chunks[chunks["covered"] != _ALL_OFF]
     steps = np.diff(running["last"], prepend=running["last"][:1])
-    ages[chunks["covered"] >= 0] = _after(np.minimum(steps, running["covered"] + LONGEST_GAP))
+    ages[chunks["covered"] != _ALL_OFF] = _after(np.minimum(steps, running["covered"] + LONGEST_GAP))
     return ages

@@ -21,7 +21,7 @@ _MOST_ALERTS = 5000  # for each asset
 
 
 class Store:
-    """One connection, for one thread. Any number may read while the owner of the folder writes."""
+    """Owns one connection, for one thread. Any number may read while the owner of the folder writes."""
 
     def __init__(self, folder: Path, *, create: bool = False, check: bool = False) -> None:
         self.folder = folder

@@ -102,7 +102,7 @@ def test_a_user_that_may_only_read_hears_on_and_publishes_once_it_may(mosquitto,
         assert hears(driver, probe)
         assert len(proxy.relays) == connections < 9
         assert "let this user publish" in caplog.text
-        assert driver.link.takeovers.last < 0
+        assert not driver.link.takeovers.unreported
 
         proxy.refuses = lambda *_: False
         skip_time(3600)
@@ -211,7 +211,7 @@ def test_a_command_uses_an_id_that_begins_with_the_configured_one_and_leaves_its
 @both_protocols
 def test_two_clients_with_one_id_both_name_it(mosquitto, protocol):
     with Driver(mosquitto.url, protocol=protocol) as one, Driver(mosquitto.url, protocol=protocol) as other:
-        one.until(lambda: other.turn() or min(one.link.takeovers.last, other.link.takeovers.last) > 0)
+        one.until(lambda: other.turn() or (one.link.takeovers.unreported and other.link.takeovers.unreported))
         assert "another client with the client id watch" in one.link.takeovers.describe("watch")
 
 
