@@ -8,7 +8,7 @@ def test_a_rise_is_counted_and_is_taken_for_a_loss_only_after_an_absence_or_a_fl
     clock, stored = [0.0], {}
     monkeypatch.setattr(drops, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     store = SimpleNamespace(get=stored.get, put=stored.__setitem__)
-    watch = drops.Drops(SimpleNamespace(store=store, later=lambda write: write()))
+    watch = drops.Drops(SimpleNamespace(store=store, committer=store))
     link = SimpleNamespace(connections=1, received=0, overheard={}, settings=SimpleNamespace(address="mqtt://b"))
 
     def report(count, received=0, connections=0):
