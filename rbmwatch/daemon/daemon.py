@@ -96,6 +96,8 @@ class Daemon:
             unstored=runtime.committer.unstored,
             reload_problem=self._reload_problem or None,
             behind=self._turned - self._caught_up > _BEHIND,
+            thinned_at=self._retention.thinned.time,
+            thinned_bytes=self._retention.thinned.freed,
             broker_dropped=self.brokers.drops.total,
             troubles={cause: alert.summary for cause, alert in self.brokers.troubles.open.copy().items()},
         )

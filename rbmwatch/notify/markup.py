@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rbmwatch.notify.wording import Draft
 from rbmwatch.text import printable
 
-# Escaping cannot stop a chat from reading @everyone as a mention, or a mail reader from decoding =?UTF-8?...
-_LIVE = re.compile(r"(?<![^\W_])@(?=\S)|=(?=\?)")
+# Even in plain text, chats read @everyone as a mention and [words](url) as a link, and mail readers decode =?UTF-8?...
+_LIVE = re.compile(r"(?<![^\W_])@(?=\S)|\](?=\()|=(?=\?)")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>{}~|#&]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)([.)](?= |$))")
 

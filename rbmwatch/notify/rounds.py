@@ -1,8 +1,8 @@
 """What is sent by the clock: reminders of open warnings, and the report."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from rbmwatch.clock import HOUR, WEEK
+from rbmwatch.clock import HOUR
 from rbmwatch.config.schedule import Schedule
 from rbmwatch.engine import Engine
 from rbmwatch.events import Alert
@@ -30,23 +30,24 @@ class Rounds:
         self._reminders.follow(Schedule(settings.alerts.reminder_schedule, settings.message_zone))
         self._reports.follow(Schedule(settings.alerts.report_schedule, settings.message_zone))
 
-    def tick(self, troubles: Iterable[Alert]) -> None:
+    def tick(self, troubles: Collection[Alert]) -> None:
         """`troubles` are the daemon's own open alerts."""
         dispatcher, now = self._dispatcher, self._engine.now
         channels = [channel for channel in dispatcher.channels if channel.audience.people]
         if self._reminders.due(now) and channels:
             for reminder in self._unattended(troubles):
                 dispatcher.tell(reminder, channels)
-        since = min(self._reports.last or now, now - WEEK)
+        since = self._reports.last or now
         if self._reports.due(now):
             for channel in channels:
                 if channel.audience.report:
-                    dispatcher.tell(self._report(channel.audience, since), [channel])
+                    dispatcher.tell(self._report(channel.audience, since, troubles), [channel])
 
-    def _report(self, audience: Audience, since: float) -> Digest:
+    def _report(self, audience: Audience, since: float, troubles: Iterable[Alert]) -> Digest:
         now = self._engine.now
         statuses = [status for status in self._engine.overview.statuses(now) if audience.covers(status.name)]
         report = Report(self._store, statuses, now, since)
+        report.warnings += [alert.summary for alert in troubles]
         return Digest(report.title, report.text(_MOST_REPORTED))
 
     def _unattended(self, troubles: Iterable[Alert]) -> Iterator[Reminder]:

@@ -15,6 +15,7 @@ from rbmwatch.config.load import load, state_folder, validated
 from rbmwatch.config.schedule import Schedule
 from rbmwatch.config.settings import Settings
 from rbmwatch.errors import ConfigError
+from rbmwatch.notify.channels import open_channels
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -140,3 +141,13 @@ def test_only_an_rbm_may_do_without_hidden_units(kind):
         validated({"model": {"kind": kind, "hidden_units": 0}})
     assert validated({"model": {"kind": kind}}).model.hidden_units is None
     assert validated({"model": {"hidden_units": 0}}).model.hidden_units == 0
+
+
+@pytest.mark.parametrize("page", ["configuration.md", "notifications.md"])
+def test_the_manuals_examples_are_valid(page):
+    text = (CONFIGS.parent / "docs" / page).read_text()
+    examples = [tomllib.loads(example) for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL)]
+    urls = re.findall(r"`(\w+://[\w.:@-]+[/?]\w[^`]*)`", text)
+    assert examples and (urls or page == "configuration.md")
+    for example in [*examples, {"alerts": {"routes": [{"url": url} for url in urls]}}]:
+        open_channels(validated(example))

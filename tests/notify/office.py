@@ -24,6 +24,8 @@ SECRET = "s3cret"
 
 
 class Office(Rig):
+    troubles = ()
+
     def restart(self):
         super().restart()
         runtime, link = self.runtime, SimpleNamespace(connected=False)
@@ -43,7 +45,7 @@ class Office(Rig):
         self.runtime.commit()
 
     def turn(self):
-        self.rounds.tick([])
+        self.rounds.tick(self.troubles)
         self.runtime.commit()
         self.dispatcher.send()
 

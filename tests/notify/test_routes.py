@@ -208,6 +208,14 @@ def test_the_report_goes_each_week_to_those_who_ask_with_their_assets_alone(make
     assert all("north1" in text and "south1" not in text for text in told(receiver, "weekly", "message"))
 
 
+def test_a_lasting_outage_is_in_the_reminders_and_heads_the_report(make_office, receiver):
+    office = make_office(alerts=routed(route(receiver, report=True), report_schedule="0 9 * * *"))
+    office.troubles = [replace(QUIET, asset="rbmwatch", summary="rbmwatch cannot hear")]
+    assert hours_of_messages(office, receiver, 24) == ["Wed 08", "Wed 09"]
+    reminder, report = told(receiver, key="message")
+    assert "cannot hear" in reminder and report.startswith("rbmwatch cannot hear")
+
+
 @pytest.mark.parametrize(
     ("given", "words"),
     [

@@ -80,7 +80,7 @@ def test_names_stay_text(make_office, service):
         office.drain()
         message = service.messages[-1]
         assert message.text.startswith(f"Warning: {name}, {name}\n") and f"\n{name}: {name} is 3" in message.text
-        assert len(message.links) == 1 and "@everyone" not in message.raw
+        assert len(message.links) == 1 and "@everyone" not in message.raw and "win](" not in message.raw
     office.post(replace(ALERT, asset="a\r\nBcc: b@example.com"))
     office.drain()
     assert r"a\r\nBcc: b@example.com: flow" in service.messages[-1].text
