@@ -53,7 +53,8 @@ class Document:
             self.object(body, at, roles, record=True)
         if self._lookout and self._lookout.on:
             self._lookout.on = own == asset  # Devices that name themselves need no watching.
-            self.sightings.append(self._lookout.sight(body, self._fields, start))
+            if (seen := self._lookout.sight(body, self._fields, start)).names or not at.depth:
+                self.sightings.append(seen)
 
     def _subject(self, body: Object, at: At, roles: Roles) -> tuple[str, str]:
         """A record's asset and, if it is one value, its sensor. May add the value's key to `roles`."""
@@ -66,7 +67,8 @@ class Document:
                 return at.asset, name
         if point and at.prefix != place.prefix:
             return at.asset, at.prefix[:-1]
-        if point or is_data_value(body):
+        stored = point and roles["value"][0] in self._out.precedents.sensors_of(place.asset)
+        if not (stored and place.asset != place.bare_asset) and (point or is_data_value(body)):
             return place.bare_asset, place.bare_sensor
         keys = [key for key in body if role_of(key) not in ("time", "about", "error")]
         if len(keys) == 1 and not at.prefix and self._echoes_topic(keys[0], _single(body[keys[0]])):

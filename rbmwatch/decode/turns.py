@@ -108,8 +108,8 @@ def _candidates(body: Object, entered: set[int], prefix: str = "") -> Iterator[t
         plain = len(key) <= _LONGEST and key.isprintable() and "." not in key and "=" not in key
         if not plain or says(STATE, key) or role_of(key) in ("time", "value", "quality"):
             continue
-        if isinstance(raw, dict) and not prefix and id(raw) in entered:
-            yield from _candidates(raw, entered, key + ".")
+        if isinstance(raw, dict) and prefix.count(".") < 3 and id(raw) in entered:
+            yield from _candidates(raw, entered, f"{prefix}{key}.")
         elif 0 < len(label(raw)) <= _LONGEST and label(raw).lower() not in SWITCHES and not is_time(raw):
             yield prefix + key, body, key
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rbmwatch.decode.scalars import is_text, label
 from rbmwatch.text import words
-from rbmwatch.values import is_bad_quality, is_bad_status, is_called_bad
+from rbmwatch.values import is_bad_quality, is_bad_status, is_called_bad, number
 
 Object = dict[str, Any]
 Roles = dict[str, list[str]]
@@ -19,7 +19,7 @@ _LONGEST_REMEMBERED = 1000  # characters, in all the keys of an object
 _VOCABULARY = {
     "time": "sourcetimestamp timestamp time datetime date_time @timestamp _time timestamp_ms time_ms time_stamp epoch "
     "unixtime unix_time event_time measured_at observed_at recorded_at created_at last_seen date servertimestamp "
-    "lastseen ts",
+    "lastseen ts _timestamp _ts",
     "maybe time": "t tst dt tm",  # or a temperature, or a difference of two
     "value": "value v val",
     "quality": "quality qualitycode quality_code opcquality qual q qc",
@@ -28,12 +28,29 @@ _VOCABULARY = {
     "pointname datapoint parameter",
     "id": "id",
     "device": "device_id deviceid device_name devicename device asset_id assetid asset machine_id machineid machine "
-    "applicationuri endpointurl sensor_id sensorid",
-    "about": "unit units u uom min max type datatype uatype alias description sourcepicoseconds serverpicoseconds",
+    "applicationuri endpointurl server_name slave_name sensor_id sensorid",
+    "about": "unit units u uom min max type datatype uatype alias description sourcepicoseconds serverpicoseconds lc",
     "error": "error",
+    "failure": "err errcode error_code errorcode",
+    "success": "success",
 }
 _ROLES = {word: (role, rank) for role, words in _VOCABULARY.items() for rank, word in enumerate(words.split())}
+
+
+def _is_false(raw: object) -> bool:
+    return raw is False
+
+
+def _is_no(raw: object) -> bool:
+    return number(raw) == 0
+
+
+def _is_failure(code: object) -> bool:
+    return is_called_bad(code) or abs(number(code) or 0) > 0
+
+
 BAD_BESIDE = {"quality": is_bad_quality, "status": is_bad_status, "error": is_called_bad}
+BAD_BESIDE |= {"failure": _is_failure, "success": _is_no}
 # Keys over a list of records that add nothing to the names inside.
 WRAPPERS = re.compile("values|readings|data|metrics|samples|records|messages|(data)?items|measurements|rows|tags", re.I)
 # The rest are matched against the end of a key's words.
@@ -47,11 +64,13 @@ _ENTRY = re.compile(
     r"(.* )?(name|tag|var|variable|label|key|path|point|param|parameter|signal|item|property|measurement|quantity"
     r"|reg|register|obis|addr|address|channel|ch|port|index|idx|phase|description|alias)( ?id)?"
 )
-TAG = re.compile("(reg|register|obis|oid|tag|var|variable|param|parameter|label)( ?(id|no|name))?")
+TAG = re.compile("(reg|register|obis|oid|tag|var|variable|param|parameter|label|property)( ?(id|no|name|alias))?")
 _VERDICT = re.compile(
-    r"(?i)(?=.*(?:quality|code|valid|good))(.{0,64}?)[._ ]?(?:(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?"
-    r"|(status_?code)|(?:is_?)?(valid|good))"
+    r"(?i)(?=.*(?:quality|code|valid|good))(.{0,64}?)[._ ]?(?:(?P<quality>(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?)"
+    r"|(?P<status>status_?code)|(?:is_?)?(?:(?P<valid>valid)|(?P<good>good)))"
 )
+# Here a number may be a measurement: of air quality, or of good parts.
+_BAD_AMONG = {"quality": is_called_bad, "status": is_bad_status, "valid": _is_no, "good": _is_false}
 STATE = re.compile(
     r"(.* )?(mode|state|status|step|stage|cycle|direction|dir|action|event|alarm|error|result|health|quality"
     r"|message|msg|comment|note|seq|sequence|packet|time|date)( (id|name|no|code|text))?"
@@ -113,10 +132,6 @@ def says(pattern: re.Pattern[str], path: str) -> bool:
     return bool(pattern.fullmatch(words(path.rpartition(".")[2][:64])))
 
 
-def _is_false(raw: object) -> bool:
-    return raw is False
-
-
 def verdicts_in(body: Object) -> list[_Verdict]:
     return _meaning_of(body)[1]
 
@@ -133,7 +148,7 @@ def _meaning(keys: tuple[str, ...]) -> tuple[Roles, list[_Verdict]]:
         roles.setdefault(role, []).append(key)
     known = {"", *keys}
     found = [said for said in map(_VERDICT.fullmatch, keys) if said and said[1] in known]
-    return roles, [(s[0], s[1], is_bad_status if s[2] else _is_false if s[3] else is_called_bad) for s in found]
+    return roles, [(s[0], s[1], _BAD_AMONG[s.lastgroup or ""]) for s in found]
 
 
 def naming_key(items: list[Object], timed: bool) -> str:

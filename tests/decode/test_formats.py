@@ -187,3 +187,24 @@ def test_devices_that_share_a_topic_stay_apart_across_a_restart(wrap):
     restarted.restore(reader.memory())
     assert [rows(settled(restarted, "plant", wrap(name)))[0][0] for name in "yx"] == ["plant/y", "plant"]
     assert not reader.memory() and not restarted.memory()
+
+
+@pytest.mark.parametrize(
+    ("key", "good", "bad"), [("success", True, False), ("err", "0", "1"), ("errorCode", 0, -3), ("valid", 1, 0)]
+)
+@pytest.mark.parametrize("wrap", [lambda entry: entry, lambda entry: {"data": [entry | {"name": "p"}]}])
+def test_a_failed_read_is_missing_and_not_zero(wrap, key, good, bad):
+    reader = decoder()
+    for said, wanted in ((good, 0), (bad, None)):
+        ((_, _, values),) = rows(settled(reader, "plant/p", wrap({"value": 0, key: said})))
+        assert next(iter(values.values())) == wanted
+
+
+def test_the_outcome_of_a_job_is_no_quality_of_its_measurements():
+    ((_, _, values),) = rows(settled(decoder(), "line", {"success": False, "good": 0, "err": 2, "torque": 5}))
+    assert values == {"success": 0, "good": 0, "err": 2, "torque": 5}
+
+
+@pytest.mark.parametrize("key", ["_ts", "_timestamp"])
+def test_a_time_after_an_underscore(key):
+    assert rows(settled(decoder(), "oven", {"heat": 1, key: T})) == [("oven", T, {"heat": 1})]

@@ -32,8 +32,9 @@ def doubts(decoded):
 def stream(key, names, order, gap=40):
     chance = random.Random(0)
     for at in order:
-        *outer, inner = key.split(".")
-        label = {outer[0]: {inner: names[at]}} if outer else {inner: names[at]}
+        label = names[at]
+        for level in reversed(key.split(".")):
+            label = {level: label}
         yield label | {"temp": 5 + gap * at + chance.random(), "time": T}
 
 
@@ -54,6 +55,7 @@ ORDERS = {
         ("node", [7, 8, 9]),
         ("mac", ["A4C138", "112233", "0000F1"]),
         ("meta.source", ["a", "b", "c"]),
+        ("body.head.unitId", [3, 4, 5]),
         ("room", ["a", "b", "c"]),
         ("Anlage", ["Nord", "Süd", "Ost"]),
     ],
@@ -141,6 +143,20 @@ def test_registers_that_take_turns_are_sensors_of_one_asset():
     ]
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda name, value: {"propertyAlias": name, "points": [{"value": {"real": value}, "timestamp": {"s": 1}}]},
+        lambda name, value: {"node": name, "samples": [{"time": T, "temp": value}]},
+        lambda name, value: {"modbus": [{"server_name": name, "name": "volts", "data": f"[{value}]"}]},
+    ],
+)
+def test_turns_are_seen_around_and_inside_a_list(wrap):
+    decoded = feed(decoder(), [wrap("a", 1.5), wrap("b", 70.5)] * 20)
+    one, other = ((asset, *values) for found in decoded[-2:] for asset, _, values in rows(found))
+    assert one != other
+
+
 def test_discover_shows_devices_apart_from_their_first_message(monkeypatch):
     messages = [("gw", encoded(message), NOW) for message in stream("node", "ab", [0, 1] * 5)]
     monkeypatch.setattr(discovery, "_heard", lambda *_: (message for message in messages))
@@ -182,6 +198,7 @@ def test_senml_units_in_separate_messages():
         ("inv/volts/Value", {"value": 1, "unit": "V"}, ("inv", "volts"), ("inv/volts", "Value")),
         ("inv/volts", {"volts": 1}, ("inv", "volts"), ("inv/volts", "volts")),
         ("inv/volts", {"volts": [{"value": 1, "unit": "V"}]}, ("inv", "volts"), ("inv/volts", "volts.0.value")),
+        ("inv/volts", {"val": 1, "lc": "never"}, ("inv", "volts"), ("inv/volts", "val")),
         ("domoticz/out", {"idx": 4, "nvalue": 1}, ("domoticz/out/4", "nvalue"), ("domoticz/out", "nvalue")),
     ],
 )
