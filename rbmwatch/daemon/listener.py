@@ -1,5 +1,6 @@
 """From the broker's messages to the engine's batch: the hot path."""
 
+import math
 import time
 
 from rbmwatch.config.settings import Settings
@@ -12,7 +13,7 @@ from rbmwatch.runtime import Runtime
 from rbmwatch.stream.fleet import Refused
 
 _STALL = 2.0
-_LONGEST_BACKLOG = 10.0
+_BACKLOG, _LONGEST_BACKLOG = 10.0, 600.0  # without a lull; and while every batch is full
 _MOST_SAMPLES = 2048
 _LULL = 0.1
 _GATHER, _LONG_GATHER = 0.005, 0.015
@@ -29,7 +30,7 @@ class Listener:
         self.tally, self.received = Tally(), 0
         self._echoes = Echoes(runtime.engine)
         self._connection: tuple[Link, int] | None = None
-        self._backlog_until = self._flowing_until = 0.0
+        self._backlog_began = self._backlog_until = self._lull_began = 0.0
         self._last_size = self._gone = 0
         self.configure(runtime.settings)
 
@@ -43,7 +44,7 @@ class Listener:
 
     def take(self, link: Link, messages: list[Message], stalled: float) -> None:
         """Decode and score one batch, which may be empty. `stalled` is the time since the last."""
-        backlog = self._is_backlog(link, stalled)
+        backlog = self._is_backlog(link, stalled, bool(messages))
         if not messages:
             return
         engine, decode, add, clock = self._engine, self._decoder.decode, self._engine.add, time.time
@@ -73,7 +74,6 @@ class Listener:
                 self.tally.add(topic, Ignored("error", f"it could not be handled: {error!r}"[:300], rejected=True))
         engine.flush(backlog)
         self._runtime.committer.remember(self._decoder.memory())
-        self._flowing_until = time.monotonic() + _LULL
         gone = engine.overview.ever - len(engine.overview)
         if gone - self._gone > len(engine.overview):  # most of the known topics are those of forgotten assets
             self._gone = gone
@@ -91,16 +91,22 @@ class Listener:
             return 0.0 if size == before >= _SMALL_BATCH else gather
         return 0.0 if size >= _SMALL_BATCH else _GATHER / 10
 
-    def _is_backlog(self, link: Link, stalled: float) -> bool:
+    def _is_backlog(self, link: Link, stalled: float, flowing: bool) -> bool:
         """Whether these messages have waited at the broker, as they do after a resumed session or a stall.
 
-        A dry socket does not end a backlog, since the broker may only be slower than we are. A lull does.
+        A dry socket does not end a backlog, since the broker may only be slower than we are. A lull does. That lies
+        between two empty batches, since time in which we were busy is none.
         """
         now, fresh = time.monotonic(), self._connection != (link, link.connections)
         self._connection = (link, link.connections)
         if (fresh and link.resumed) or stalled > _STALL:
-            self._backlog_until, self._flowing_until = now + _LONGEST_BACKLOG, now + _LULL
-        if now > self._backlog_until or (link.subscribed and now > self._flowing_until):
+            self._backlog_began = self._lull_began = now
+            self._backlog_until = now + _BACKLOG
+        lull = link.subscribed and not flowing and now - self._lull_began > _LULL
+        self._lull_began = math.inf if flowing else min(self._lull_began, now)
+        if lull or now > self._backlog_until:
             self._backlog_until = 0.0
             return False
+        if link.behind:
+            self._backlog_until = min(now + _BACKLOG, self._backlog_began + _LONGEST_BACKLOG)
         return True

@@ -45,8 +45,8 @@ def _is_no(raw: object) -> bool:
     return number(raw) == 0
 
 
-def _is_failure(code: object) -> bool:
-    return is_called_bad(code) or abs(number(code) or 0) > 0
+def _is_failure(raw: object) -> bool:
+    return is_called_bad(raw) or abs(number(raw) or 0) > 0
 
 
 BAD_BESIDE = {"quality": is_bad_quality, "status": is_bad_status, "error": is_called_bad}
@@ -66,7 +66,8 @@ _ENTRY = re.compile(
 )
 TAG = re.compile("(reg|register|obis|oid|tag|var|variable|param|parameter|label|property)( ?(id|no|name|alias))?")
 _VERDICT = re.compile(
-    r"(?i)(?=.*(?:quality|code|valid|good))(.{0,64}?)[._ ]?(?:(?P<quality>(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?)"
+    r"(?i)(?=.*(?:quality|code|valid|good))(.{0,64}?)[._ ]?"
+    r"(?:(?P<quality>(?:opc|data|tag|value)?_?quality_?(?:code|string|flag)?)"
     r"|(?P<status>status_?code)|(?:is_?)?(?:(?P<valid>valid)|(?P<good>good)))"
 )
 # Here a number may be a measurement: of air quality, or of good parts.

@@ -18,7 +18,7 @@ interval = "1h"
 
 def test_a_breach_is_found_in_a_backlog_and_in_a_late_upload_and_a_reload_loses_nothing(start_daemon, probe):
     daemon = start_daemon(CONFIG.format("plant/#"), topics=())
-    until(lambda: daemon.metric("mqtt_connected"))
+    until(lambda: probe.publish("plant/first", {"x": 1, "y": 1}) or daemon.metric("messages_received_total"))
     daemon.stop()
     probe.publish("plant/fast", *({"x": 9 if n == 300 else 1, "y": n} for n in range(600)))
     daemon.start()
