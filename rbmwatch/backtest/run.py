@@ -16,8 +16,8 @@ from rbmwatch.engine import Engine, Horizon
 from rbmwatch.errors import UserError
 from rbmwatch.events import Alert
 from rbmwatch.files import Chunk, Table
-from rbmwatch.learn.jobs import Status
-from rbmwatch.records import AssetRecord, Marked
+from rbmwatch.learn.jobs import Job, Outcome, Status
+from rbmwatch.records import AssetRecord, Habit, Marked
 from rbmwatch.rows import OPEN, Floats
 from rbmwatch.runtime import Runtime
 from rbmwatch.store import Store
@@ -34,6 +34,8 @@ class Training:
     detail: str
     version: int | None  # of the model at work afterwards
     model: bytes | None
+    covered: float = 0.0
+    habits: list[tuple[Habit, list[Alert]]] = field(default_factory=list)
 
 
 @dataclass
@@ -81,11 +83,7 @@ def backtest(
             engine.tick()
             runtime.commit()
             while job := engine.next_job():
-                outcome = runtime.train(job)
-                version = job.record.last_version + 1 if outcome.model else job.record.model_version
-                result.trainings.append(
-                    Training(engine.now, job.reason, outcome.status, outcome.detail, version, outcome.model)
-                )
+                result.trainings.append(_training(job, runtime.train(job), engine.now))
             while retention.step():
                 pass
             if problem := runtime.committer.problem:
@@ -99,6 +97,13 @@ def backtest(
     every = every[np.argsort(every["time"], kind="stable")]
     result.times, result.scores = every["time"], every["score"].astype(np.float64)
     return result
+
+
+def _training(job: Job, outcome: Outcome, time: float) -> Training:
+    version = job.record.last_version + 1 if outcome.model else job.record.model_version
+    return Training(
+        time, job.reason, outcome.status, outcome.detail, version, outcome.model, outcome.covered, outcome.habits
+    )
 
 
 def _wait(engine: Engine, name: str, until: float) -> None:

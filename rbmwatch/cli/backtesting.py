@@ -1,29 +1,32 @@
 """The backtest of every asset in an export, and what is printed of it."""
 
 from collections.abc import Mapping
+from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rbmwatch.backtest.judging import Finding, Judged, is_gap
-from rbmwatch.backtest.study import Study, study
+from rbmwatch.backtest.judging import Finding, Judged
+from rbmwatch.backtest.series import room_for
+from rbmwatch.backtest.study import Study, study, without_commands
 from rbmwatch.backtest.summary import Summary
 from rbmwatch.cli.cores import on_all_cores
+from rbmwatch.cli.options import write_whole
 from rbmwatch.cli.output import moment, print_alerts, print_json, print_table, remark, say
 from rbmwatch.cli.tables import Export
 from rbmwatch.clock import spoken
 from rbmwatch.config.settings import Settings
+from rbmwatch.files.clock import zone_of
+from rbmwatch.text import printable
 
 
 def backtest_all(
     export: Export, log: Path | None, lead: float, settings: Settings, as_json: bool, report: Path | None
 ) -> None:
-    logged = export.events(log)
-    if report:
-        export.only("a report is of one machine")
+    logged, tables, zone = export.events(log), export.watched(), zone_of(export.options.timezone)
+    room = room_for(len(tables)) if report else None
     jobs = {
-        name: partial(study, table, name, settings, logged.get(name, ()), lead, report is not None)
-        for name, table in export.watched().items()
+        name: partial(study, table, name, settings, logged.get(name, ()), lead, room) for name, table in tables.items()
     }
     studies = dict(on_all_cores("Backtesting", jobs))
     judged = bool(log or export.whole.label)
@@ -33,33 +36,41 @@ def backtest_all(
     if as_json:
         print_json(_json(studies, judged))
     else:
-        _print(studies, judged)
+        _print(studies, judged, zone)
     if report:
-        from rbmwatch.backtest.report import write_report
+        from rbmwatch.backtest.report import Occasion, page
 
-        for name, own in studies.items():
-            write_report(report, own.page, own.summary.json(judged), export.assets[name])  # type: ignore[arg-type]
+        names = [printable(file.name) for file in export.files]
+        occasion = Occasion(
+            names,
+            printable(log.name) if log else None,
+            judged,
+            lead,
+            zone,
+            export.given,
+            settings,
+            export.notes,
+            export.ignored,
+        )
+        write_whole(report, page(studies, occasion).encode())
         remark(f"Wrote {report}")
 
 
 def _json(studies: Mapping[str, Study], judged: bool) -> dict[str, Any]:
     return {
-        "alerts": [
-            alert.payload() | {"needless": alert.id in own.needless if judged and not is_gap(alert) else None}
-            for own in studies.values()
-            for alert in own.alerts
-        ],
+        "alerts": [alert.payload() for own in studies.values() for alert in own.alerts],
+        "needless": [a.id for own in studies.values() for a in own.alerts if a.id in own.needless] if judged else None,
         "events": [event.json(name) for name, own in studies.items() for event in own.events],
         "assets": [{"name": name} | own.summary.json(judged) for name, own in studies.items()],
         "summary": Summary.total(own.summary for own in studies.values()).json(judged),
     }
 
 
-def _print(studies: Mapping[str, Study], judged: bool) -> None:
-    if alerts := [alert for own in studies.values() for alert in own.alerts]:
-        print_alerts(alerts)
+def _print(studies: Mapping[str, Study], judged: bool, zone: tzinfo) -> None:
+    if alerts := [without_commands(alert) for own in studies.values() for alert in own.alerts]:
+        print_alerts(alerts, zone)
         print()
-    if events := [_event_row(name, event) for name, own in studies.items() for event in own.events]:
+    if events := [_event_row(name, event, zone) for name, own in studies.items() for event in own.events]:
         print_table(["asset", "start", "end", "outcome", "event"], events)
         print()
     if len(studies) > 1:
@@ -72,9 +83,9 @@ def _print(studies: Mapping[str, Study], judged: bool) -> None:
         say(sentence)
 
 
-def _event_row(asset: str, judged: Judged) -> list[str | None]:
+def _event_row(asset: str, judged: Judged, zone: tzinfo) -> list[str | None]:
     event, outcome = judged.event, str(judged.finding)
     if judged.finding is Finding.CAUGHT and judged.alert:
         delay = judged.alert.start - event.start
         outcome += f", {spoken(abs(delay))} {'early' if delay < 0 else 'after its start'}"
-    return [asset, moment(event.start), moment(event.end), outcome, event.description]
+    return [asset, moment(event.start, zone), moment(event.end, zone), outcome, event.description]

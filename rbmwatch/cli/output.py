@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime, tzinfo
 
-from rbmwatch.clock import rfc3339
 from rbmwatch.events import Alert
 from rbmwatch.text import printable
 
@@ -31,7 +31,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-def print_alerts(alerts: Iterable[Alert]) -> None:
+def print_alerts(alerts: Iterable[Alert], zone: tzinfo = UTC) -> None:
     print_table(
         ["id", "asset", "kind", "severity", "start", "end", "summary"],
         (
@@ -40,8 +40,8 @@ def print_alerts(alerts: Iterable[Alert]) -> None:
                 a.asset,
                 a.kind,
                 a.severity,
-                moment(a.start),
-                moment(a.end) or "firing",
+                moment(a.start, zone),
+                moment(a.end, zone) or "firing",
                 (a.summary if a.end else a.present.summary) + _marks(a),
             )
             for a in alerts
@@ -49,8 +49,8 @@ def print_alerts(alerts: Iterable[Alert]) -> None:
     )
 
 
-def moment(time: float | None) -> str | None:
-    return None if time is None else rfc3339(time // 1)
+def moment(time: float | None, zone: tzinfo = UTC) -> str | None:
+    return None if time is None else datetime.fromtimestamp(time // 1, zone).isoformat().replace("+00:00", "Z")
 
 
 @contextmanager
@@ -68,9 +68,11 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
 
 
 def _marks(alert: Alert) -> str:
-    return "".join(
-        f" ({mark})" for mark in dict.fromkeys((alert.resolution, alert.verdict, alert.silenced and "silenced")) if mark
-    )
+    undone = alert.resolution == "accepted" and alert.verdict != "accepted"
+    ending = "acceptance taken back" if undone else alert.resolution
+    taken_on = alert.end is None and alert.acknowledged is not None
+    marks = dict.fromkeys((ending, alert.verdict, alert.silenced and "silenced", taken_on and "acknowledged"))
+    return "".join(f" ({mark})" for mark in marks if mark)
 
 
 def _cell(value: object) -> str:

@@ -1,7 +1,7 @@
 """The files of a command, as one table for each asset."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ class Export:
         pattern, asset = parameters["names"], parameters["asset"]
         self.stem = Path(files[0].name.removesuffix(".gz")).stem
         self.options = read_options(parameters)
+        said = {name: parameters.get(name) for name in ("names", "asset", *asdict(self.options))}
+        self.given = {f"--{name.replace('_', '-')}": _typed(value) for name, value in said.items() if value}
         with progress("Reading"):
             self.whole = read(files, self.options)
         if needs_time and not self.whole.timed:
@@ -80,6 +82,10 @@ class Export:
             self.notes.append(f"Tags that belong to no asset were left out: {listed(left)}.")
         if len(self._columns) == 1 and not pattern and (found := suggestion([tag.sensor for tag in self.whole.tags])):
             self.notes.append(f"If {listed(found[1])} are machines, give --names '{found[0]}' to make each an asset.")
+
+
+def _typed(value: str | list[str]) -> str:
+    return value if isinstance(value, str) else ", ".join(value)
 
 
 def read_options(parameters: Mapping[str, Any]) -> ReadOptions:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import UTC, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -51,6 +52,15 @@ def as_floats(column: pl.Series) -> Floats:
     if not column.dtype.is_numeric():
         column = as_text(column).str.replace(",", ".", literal=True)
     return finite(column.cast(pl.Float64, strict=False))
+
+
+def zone_of(name: str | None) -> tzinfo:
+    if not name or name.upper() in ("UTC", "GMT", "Z"):
+        return UTC
+    try:
+        return ZoneInfo(name) if (east := dates.offset(name)) is None else timezone(timedelta(seconds=east))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise FileError(f"--timezone {name!r} is not a zone. Give one such as Europe/Berlin or +01:00") from None
 
 
 class Clock:
@@ -165,22 +175,13 @@ class Clock:
     def _to_utc(self, seconds: Floats, lines: pl.Series, series: NDArray[np.intp]) -> Floats:
         if not self.zone:
             self.note("Times without a zone were taken as UTC. If they are local, give --timezone.")
-        if not self.zone or self.zone.upper() in ("UTC", "GMT", "Z"):
-            return seconds
-        if (east := dates.offset(self.zone)) is not None:
-            return seconds - east
+        if (east := zone_of(self.zone).utcoffset(None)) is not None:
+            return seconds - east.total_seconds()
         shown = pl.Series(np.rint(seconds * 1e6)).cast(pl.Int64).cast(pl.Datetime("us"))
-        try:
-            ZoneInfo(self.zone)
-            early, late = (
-                shown.dt.replace_time_zone(self.zone, ambiguous=which, non_existent="null").dt.epoch("us").to_numpy()
-                / 1e6
-                for which in ("earliest", "latest")
-            )
-        except (ZoneInfoNotFoundError, ValueError, OSError, pl.exceptions.ComputeError):
-            raise FileError(
-                f"--timezone {self.zone!r} is not a zone. Give a name such as Europe/Berlin or an offset such as +01:00"
-            ) from None
+        early, late = (
+            shown.dt.replace_time_zone(self.zone, ambiguous=which, non_existent="null").dt.epoch("us").to_numpy() / 1e6
+            for which in ("earliest", "latest")
+        )
         if np.isnan(early).any():
             row = int(np.isnan(early).argmax())
             raise FileError(

@@ -1,7 +1,7 @@
 """Any number of readings, reduced to what a chart can show."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,14 +10,27 @@ from rbmwatch.rows import Floats, History
 _GAP = 5  # times the usual step: a line is broken rather than drawn across it
 
 
-class Plot:
-    """Equal stretches of time. Each keeps its highest score, and each sensor's mean and extremes: no spike is lost."""
+class Points(NamedTuple):
+    """Of the stretches that hold a reading. The last four have a row for each sensor."""
 
-    def __init__(self, start: float, end: float, columns: Sequence[int], points: int) -> None:
+    times: Floats
+    counts: Floats
+    score: Floats
+    observed: Floats
+    expected: Floats
+    low: Floats
+    high: Floats
+
+
+class Plot:
+    """Stretches of time. Each keeps its highest score, and each sensor's mean and extremes: no spike is lost."""
+
+    def __init__(self, start: float, end: float, columns: Sequence[int], stretches: int | Floats) -> None:
+        """`stretches` is how many equal ones there are, or else the times between them."""
         self.start, self.end, self._columns = float(start), float(end), list(columns)
-        self._edges = np.linspace(start, end, points + 1)[1:-1]
+        self._edges = np.linspace(start, end, stretches + 1)[1:-1] if isinstance(stretches, int) else stretches
         # The columns are the time, the score, the sensors, and their expected values.
-        shape = (points, 2 + 2 * len(columns))
+        shape = (len(self._edges) + 1, 2 + 2 * len(columns))
         self._count, self._sum = np.zeros(shape), np.zeros(shape)
         self._low, self._high = np.full(shape, np.nan), np.full(shape, np.nan)
         self._last: list[dict[str, float] | None] = [None] * len(columns)
@@ -43,25 +56,29 @@ class Plot:
                 observed, foreseen = cells[row, 2 + i :: width].tolist()
                 self._last[i] = {"time": float(times[row]), "observed": observed, "expected": foreseen}
 
+    def points(self) -> Points:
+        used, width = self._count[:, 0] > 0, len(self._columns)
+        counts = self._count[used].T
+        mean, low, high = self._sum[used].T / np.where(counts, counts, np.nan), self._low[used].T, self._high[used].T
+        own = slice(2, 2 + width)
+        return Points(mean[0] + self.start, counts[0], high[1], mean[own], mean[2 + width :], low[own], high[own])
+
     def json(self) -> dict[str, Any]:
         """Times are seconds since 1970. A NaN, which JSON writes as null, is a break in a line."""
-        used = self._count[:, 0] > 0
-        mean = self._sum[used] / np.where(self._count[used], self._count[used], np.nan)
-        times = mean[:, 0] + self.start
+        times, counts, *lines = self.points()
         steps = np.diff(times)
         gaps = np.flatnonzero(steps > _GAP * np.quantile(steps, 0.9, method="lower")) if len(steps) else np.arange(0)
-        mean, low, high = (np.insert(part, gaps + 1, np.nan, 0).T for part in (mean, self._low[used], self._high[used]))
-        width = len(self._columns)
+        score, observed, expected, low, high = (np.insert(line, gaps + 1, np.nan, -1) for line in lines)
         return {
             "start": self.start,
             "end": self.end,
-            "readings": int(self._count[:, 0].sum()),
+            "readings": int(counts.sum()),
             "times": np.insert(times, gaps + 1, times[gaps] + steps[gaps] / 2).round(4).tolist(),
-            "score": high[1].round(3).tolist(),
+            "score": score.round(3).tolist(),
             "sensors": [
-                {"column": column, "last": self._last[i - 2]}
-                | _rounded(observed=mean[i], low=low[i], high=high[i], expected=mean[i + width])
-                for i, column in enumerate(self._columns, 2)
+                {"column": column, "last": self._last[i]}
+                | _rounded(observed=observed[i], low=low[i], high=high[i], expected=expected[i])
+                for i, column in enumerate(self._columns)
             ],
         }
 

@@ -1,117 +1,188 @@
 import json
 import re
 from dataclasses import replace
+from datetime import datetime
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 from msgspec import structs
 from playwright.sync_api import expect
 
-from rbmwatch.backtest.judging import Judge
-from rbmwatch.backtest.report import write_report
-from rbmwatch.backtest.report_plots import MOST_INCIDENTS
+from rbmwatch.backtest.report import Occasion, page
 from rbmwatch.backtest.run import backtest
-from rbmwatch.backtest.summary import summarise
+from rbmwatch.backtest.sensitivities import rescored
+from rbmwatch.backtest.series import packed, room_for
+from rbmwatch.backtest.study import study, without_commands
+from rbmwatch.clock import DAY, HOUR
 from rbmwatch.config.load import validated
-from rbmwatch.errors import UserError
-from rbmwatch.events import Latest
-from rbmwatch.files import ReadOptions, read
+from rbmwatch.events import Alert
+from rbmwatch.files import read
+from rbmwatch.records import Marked
+from rbmwatch.rows import History
 from tests.harness.daemon import Recording, write_csv
 from tests.harness.processes import until
 from tests.web.site import MARKUP, chromium, painted, tab
 
-SETTINGS = validated({"training": {"min_readings": 700}})
-
-
-def run(folder, readings, **options):
-    table = read(write_csv(folder / "history.csv", readings), ReadOptions(**options))
-    return backtest(table, MARKUP, SETTINGS), table
-
-
-def report(path, result, table):
-    write_report(path, result, summarise(result, Judge(result, 0), [], table).json(False), table)
-    text = path.read_text(encoding="utf-8")
-    return text, json.loads(re.search(r'id="plots">(.*?)</script>', text)[1])
+FLOW = "<b>flow</script>"
+BERLIN = ZoneInfo("Europe/Berlin")
+START = datetime(2024, 3, 9, tzinfo=BERLIN).timestamp()  # New York's clocks change on the 10th, Berlin's on the 31st
+SETTINGS = validated({"assets": {"*": {"limits": {"speed": {"max": 1900}}}}, "mqtt": {"password": "hunter2"}})
 
 
 @pytest.fixture(scope="module")
-def clog(tmp_path_factory):
-    recording = Recording()
-    parts = [(recording.take(count, clogged), clogged) for count, clogged in ((800, False), (60, True), (100, False))]
-    readings = [reading | {"fault": int(clogged)} for part, clogged in parts for reading in part]
+def site(tmp_path_factory):
+    """A pump with two clogs, of which the log has one, and a gap; and a pump that is too new."""
+    folder, recording = tmp_path_factory.mktemp("site"), Recording(600, START)
+    readings = recording.take(2000) + recording.take(36, True) + recording.take(300)
+    recording.time += 3 * DAY
+    readings += recording.take(200) + recording.take(36, True) + recording.take(400)
     for reading in readings:
-        reading["<b>flow</script>"] = reading.pop("flow")
-    return run(tmp_path_factory.mktemp("clog"), readings, label="fault")
+        reading[FLOW] = reading.pop("flow")
+    table, new = read(write_csv(folder / "a.csv", readings)), read(write_csv(folder / "b.csv", readings[:100]))
+    clog, quiet = readings[2000]["time"], readings[1200]["time"]
+    log = [Marked(START, START + HOUR, "fault"), Marked(quiet, quiet + HOUR, "fault", description=MARKUP)]
+    log.append(Marked(clog + 4 * HOUR, clog + 6 * HOUR, "fault", description="strainer"))
+    studies = {
+        MARKUP: study(table, MARKUP, SETTINGS, log, DAY, room_for(2), lambda _: None),
+        "new": study(new, "new", SETTINGS, [], DAY, room_for(2), lambda _: None),
+    }
+    occasion = Occasion(["site.csv"], "log.csv", True, DAY, BERLIN, {"--decimal": "."}, SETTINGS, [], [])
+
+    def write(studies):
+        (folder / "report.html").write_text(page(studies, occasion), encoding="utf-8")
+        return (folder / "report.html").as_uri()
+
+    return SimpleNamespace(readings=readings, table=table, studies=studies, write=write)
 
 
-def test_the_page_draws_itself_from_one_file(clog, tmp_path):
-    report(path := tmp_path / "report.html", *clog)
-    with chromium() as browser, tab(browser) as page:
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        expect(page.locator("h1")).to_contain_text(MARKUP)
-        expect(page.locator(".tiles")).to_contain_text("1 of 1")
-        expect(page.locator("section .chart h3").nth(1)).to_have_text("<b>flow</script>")
-        overview, flow = page.locator("#overview canvas"), page.locator("section canvas").nth(1)
-        for canvas, colour in ((overview, "blue"), (overview, "violet"), (overview, "yellow"), (flow, "orange")):
-            until(lambda: painted(canvas, colour) > 20, f"{colour} in a chart")  # noqa: B023
-        assert requests == [path.as_uri()]
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
-def test_the_charts_agree_with_the_alert(clog, tmp_path):
-    (alert,) = clog[0].alerts.values()
-    plot = report(tmp_path / "report.html", *clog)[1]["incidents"][alert.id]
-    at, flow = plot["times"].index(alert.start), plot["sensors"][0]
-    assert flow["observed"][at] == pytest.approx(alert.sensors[0].observed, abs=0.01)
-    assert flow["expected"][at] == pytest.approx(alert.sensors[0].expected, abs=0.01)
-    assert max(filter(None, plot["score"])) == pytest.approx(alert.score, abs=0.002)
+@pytest.fixture
+def reader(browser, site):
+    with tab(browser, timezone_id="America/New_York") as reader:
+        reader.goto(site.write(site.studies))
+        yield reader
 
 
-def test_an_open_alert_is_shown_as_it_last_stood_and_a_closed_one_says_how_it_ended(clog, tmp_path):
-    result, table = clog
-    (alert,) = result.alerts.values()
-    closed = structs.replace(alert, summary="as it opened", latest=Latest(alert.end, 987.6, "by now", alert.sensors))
-    text, _ = report(tmp_path / "report.html", replace(result, alerts={alert.id: closed}), table)
-    assert (text.count("as it opened"), text.count(", recovered"), text.count("by now")) == (2, 2, 0)
-    still_open = structs.replace(closed, end=None, resolution=None)
-    text, _ = report(tmp_path / "report.html", replace(result, alerts={alert.id: still_open}), table)
-    assert (text.count("as it opened"), text.count(", still open"), text.count("by now")) == (0, 2, 2)
-    assert "<td>987.6</td>" in text
+def part(reader, title):
+    return reader.locator("section", has=reader.get_by_role("heading", name=title, exact=True))
 
 
-def test_an_alert_that_is_open_at_the_end_has_its_newest_reading_and_its_peak(tmp_path):
-    recording = Recording()
-    result, table = run(tmp_path, recording.take(800) + recording.take(60, clogged=True))
-    (alert,) = result.alerts.values()
-    assert alert.present.time == result.times[-1] > alert.start
-    assert f"<td>{result.scores[800:].max():.1f}</td>" in report(tmp_path / "report.html", result, table)[0]
+def chart(reader, title):
+    return reader.locator(".chart", has=reader.get_by_role("heading", name=title, exact=True))
 
 
-def test_a_note_is_listed_but_does_not_shade_the_score(clog, tmp_path):
-    result, table = clog
-    (alert,) = result.alerts.values()
-    note = structs.replace(alert, kind="drift", severity="info")
-    text, plots = report(tmp_path / "report.html", replace(result, alerts={note.id: note}), table)
-    assert ">note for review<" in text
-    assert plots["alerts"] == []
+def test_the_site_is_judged_in_one_file_that_asks_for_nothing(reader):
+    requests = []
+    reader.on("request", lambda request: requests.append(request.url))
+    reader.reload()
+    outcomes = ["before the first model", "missed", re.compile(r"caught \d+ (h|min) early")]
+    expect(part(reader, "Known events").locator("td:last-child")).to_have_text(outcomes)
+    expect(part(reader, "Alerts").locator(".pill", has_text=re.compile("true|needless"))).to_have_text(
+        ["true", "needless"]
+    )
+    expect(part(reader, "Other sensitivities").locator("tbody tr")).to_have_count(5)
+    expect(reader.locator(".tiles")).to_contain_text("3 dwithout readings, in 1 gap")
+    expect(reader.locator(".incident")).to_contain_text(["new: this is no all-clear"])
+    text = reader.locator("main").inner_text()
+    assert all(word in text for word in (MARKUP, FLOW, "site.csv", "log.csv", "--decimal", "model.sensitivity"))
+    assert "hunter2" not in reader.content()
+    for colour in ("blue", "violet", "red"):
+        until(lambda: painted(reader.locator("canvas").first, colour) > 20, f"{colour} in a chart")  # noqa: B023
+    assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [reader.url]
 
 
-def test_its_size_is_bounded_however_much_happened(clog, tmp_path):
-    result, table = clog
-    (alert,) = result.alerts.values()
-    alerts = {str(i): structs.replace(alert, id=str(i)) for i in range(20_000)}
-    trainings = result.trainings + [replace(result.trainings[0], model=None)] * 20_000
-    busy = replace(result, alerts=alerts, trainings=trainings)
-    busy.times, busy.scores = result.times.repeat(2000), result.scores.repeat(2000)
-    text, plots = report(tmp_path / "report.html", busy, table)
-    assert len(text) < 1_000_000
-    assert len(plots["incidents"]) == MOST_INCIDENTS
-    assert "first 300 of 20,000" in text
+@pytest.mark.parametrize(("day", "readings", "zone"), [("2024-03-10", 144, "CET"), ("2024-03-31", 138, "CEST")])
+def test_any_day_shows_the_files_own_values_at_its_own_times(reader, site, day, readings, zone):
+    reader.get_by_role("link", name=MARKUP, exact=True).first.click()
+    reader.get_by_label("Go to a day").fill(day)
+    start = datetime.fromisoformat(day).replace(tzinfo=BERLIN).timestamp()
+    expect(reader).to_have_url(re.compile(f"start={start:.0f}&end={start + 600 * readings:.0f}"))
+    expect(reader.locator(".history")).to_have_attribute("aria-busy", "false")
+    flow = chart(reader, FLOW)
+    for key in ["Home", *["ArrowRight"] * 15]:
+        flow.get_by_role("application").press(key)
+    reading = next(reading for reading in site.readings if reading["time"] == start + 15 * 600)
+    clock = datetime.fromtimestamp(reading["time"], BERLIN).strftime("%H:%M:%S")
+    expect(flow.locator(".readout")).to_contain_text(f"{day[-2:]} Mar 2024, {clock} {zone}")
+    assert float(flow.locator(".figure").inner_text()) == pytest.approx(reading[FLOW], abs=0.001)
 
 
-@pytest.mark.parametrize("count", [1, 50])
-def test_too_short_a_file_gets_a_page_that_says_so(count, tmp_path):
-    result, table = run(tmp_path, Recording().take(count))
-    assert "the first needs 700 readings" in report(tmp_path / "report.html", result, table)[0]
-    with pytest.raises(UserError, match="cannot write the report"):
-        report(tmp_path / "missing/report.html", result, table)
+def test_an_event_leads_to_its_alert_which_stands_out(reader, site):
+    reader.get_by_role("link", name="strainer").click()
+    expect(reader.locator(".grid h3").first).to_have_text(FLOW)
+    blamed, other, limited = (chart(reader, name).locator("canvas") for name in (FLOW, "current", "speed"))
+    until(lambda: painted(blamed, "red") > 200 and painted(limited, "red") > 50, "the alert and the limit")
+    assert painted(other, "red") * 3 < painted(blamed, "red")
+    assert painted(blamed, "orange") > 20
+    reader.go_back()
+    part(reader, "Alerts").locator("summary").last.click()
+    part(reader, "Alerts").get_by_role("button", name="Show on charts").last.click()
+    expect(reader).to_have_url(re.compile(f"alert={site.studies[MARKUP].alerts[-1].id}.*start="))
+
+
+def test_nothing_is_cut_off_on_a_phone_or_on_paper(reader, site):
+    own = site.studies[MARKUP]
+    alerts = [structs.replace(own.alerts[0], id=str(i), summary="long_name" * 20) for i in range(40)]
+    url = site.write(site.studies | {MARKUP: replace(own, alerts=alerts)})
+    cut = """() => [document.documentElement, ...document.querySelectorAll(".sheet, .canvas")]
+        .filter((element) => element.scrollWidth > element.clientWidth + 1).length"""
+    reader.goto("about:blank")
+    for place in ("", f"#asset={MARKUP}"):
+        reader.goto(url + place)
+        for media, width, listed in (("screen", 390, 15), ("print", 703, 40)):
+            reader.emulate_media(media=media)
+            reader.set_viewport_size({"width": width, "height": 900})
+            expect(reader.locator(".past:visible")).to_have_count(listed)
+            until(lambda: not reader.evaluate(cut), f"all to fit the {media}")
+
+
+def test_when_nothing_was_scored_there_is_no_all_clear(reader, site):
+    site.write({"new": site.studies["new"]})
+    reader.reload()
+    expect(reader.locator(".incident")).to_contain_text("at least 301 more, about 2d")
+    expect(part(reader, "Alerts")).to_contain_text("Nothing was scored")
+    until(lambda: painted(chart(reader, FLOW).locator("canvas"), "blue") > 20, "the readings")
+
+
+def test_a_long_history_stays_small_and_keeps_its_spikes(reader, site):
+    times, rng = START + np.arange(400_000.0), np.random.default_rng(0)
+    values = rng.normal(size=(len(times), 3))
+    values[123_456, 0], values[200_000:210_000, 0] = -1e6, np.nan
+    series = packed([(History.plain(times, values), values / 2)], times, 3, [], 100_000)
+    assert len(json.dumps(series)) < 150_000
+    own = site.studies["new"]
+    site.write({"new": replace(own, details=own.details | {"series": series})})
+    reader.reload()
+    found = reader.evaluate(
+        """async ([start, end]) => {
+            const [{ Series }, { report }] = [await import("series.js"), await import("tables.js")];
+            return new Series(report.assets[0]).plot({ start, end, columns: [0] });
+        }""",
+        [times[0], times[-1]],
+    )
+    lines = found["sensors"][0]
+    assert (found["readings"], min(filter(None, lines["low"]))) == (len(times), pytest.approx(-1e6))
+    assert max(filter(None, lines["high"])) == pytest.approx(np.nanmax(values[:, 0]), abs=0.1)
+    assert 8 <= lines["observed"].count(None) <= 10
+
+
+def test_scoring_again_gives_the_same_alerts_and_fewer_when_less_sensitive(site):
+    def anomalies(result):
+        return [(alert.start, alert.end) for alert in result.alerts.values() if alert.kind == "anomaly"]
+
+    result = backtest(site.table, "pump", SETTINGS)
+    assert anomalies(rescored(result, site.table, 1.0)) == anomalies(result) != []
+    assert anomalies(rescored(result, site.table, 0.01)) == []
+
+
+def test_no_command_is_offered_for_an_alert_of_a_backtest():
+    said = "flow is 2.5; that is now normal at that time only"
+    notice = Alert("ab12", "pump", "notice", "info", 0.0, f"{said}. If it is a fault, run: rbmwatch confirm ab12")
+    assert without_commands(notice).summary == said

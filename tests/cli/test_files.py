@@ -104,6 +104,8 @@ def test_mistakes_get_one_line_and_destroy_nothing(model, tmp_path):
         (["train", few, "--out", few], "one of the files"),
         (["train", few, "--out", tmp_path / "m"], "too few"),
         (["backtest", few, "--report", few], "one of the files"),
+        (["backtest", tmp_path / "none.csv", "--report", tmp_path / "no/a.html"], "cannot write"),
+        (["backtest", tmp_path / "none.csv", "--report", tmp_path], "a folder"),
         (["train", tmp_path / "none.csv", "--out", tmp_path / "m"], "none.csv"),
         (["score", few, "--model", few], "model"),
         (["score", few, "--model", tmp_path / "none"], "none"),

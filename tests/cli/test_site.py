@@ -37,7 +37,7 @@ def test_each_machine_is_backtested_and_judged_as_it_would_be_alone(site):
         ("plant/pump2", True),
     ]
     assert (whole["assets"][1:], whole["events"][1]["delay"]) == (alone["assets"], alone["events"][0]["delay"])
-    true = {alert["id"] for alert in whole["alerts"] if not alert["needless"]}
+    true = {alert["id"] for alert in whole["alerts"]} - set(whole["needless"])
     assert {event["alert"] for event in whole["events"]} <= true
 
 

@@ -6,6 +6,7 @@ import { ago, duration, h, pill, seconds, when } from "./dom.js";
 const RESOLUTIONS = {
   recovered: "The readings went back to normal.",
   accepted: "Somebody accepted it as normal.",
+  "acceptance taken back": "If it goes on, a new alert says so.",
   learned: "The model learned it, and it goes on as a drift alert.",
   superseded: "It goes on as another alert.",
   stopped: "The machine went off.",
@@ -34,7 +35,8 @@ function blamed({ sensors, kind }) {
 }
 
 // A notice is told once, and has no ending to speak of.
-const ending = ({ kind, resolution }) => kind !== "notice" && resolution;
+const ending = ({ kind, resolution, verdict }) =>
+  kind !== "notice" && (resolution === "accepted" && verdict !== "accepted" ? "acceptance taken back" : resolution);
 
 export function tags(alert) {
   const { end, trend, verdict, silenced, acknowledged } = alert;
@@ -42,6 +44,7 @@ export function tags(alert) {
   return [trend && pill(TRENDS[trend], trend), [...words].map((word) => word && pill("plain", word))];
 }
 
+const kindOf = (alert, tone) => pill(tone, isNote(alert) ? "note for review" : `${alert.kind} · ${alert.severity}`);
 const focus = (alert) => h("button", { "data-action": "focus", "data-value": alert.id }, "Show on charts");
 const facts = (...parts) => h("span.muted.push", parts.filter(Boolean).join(" · "));
 
@@ -53,7 +56,7 @@ export function incident(alert, now, buttons, more) {
     { "data-key": alert.id },
     h(
       "div.bar",
-      pill(tone, isNote(alert) ? "note for review" : `${alert.kind} · ${alert.severity}`),
+      kindOf(alert, tone),
       h("h3", { title: `Began ${when(alert.start)}` }, alert.summary),
       tags(alert),
       facts(
@@ -76,13 +79,14 @@ export function past(alert, buttons, more) {
     { "data-key": alert.id },
     h(
       "summary.bar",
-      pill(alert.severity, `${alert.kind} · ${alert.severity}`),
+      kindOf(alert, isNote(alert) ? "plain" : alert.severity),
       h("span", alert.summary),
       tags(alert),
+      alert.remarks,
       facts(
         when(alert.start),
         lasted > 0 && `lasted ${duration(lasted)}`,
-        alert.score != null && `peak ${figure(alert.score, 3)}`,
+        alert.score != null && `${alert.end ? "peak" : "score"} ${figure(alert.score, 3)}`,
       ),
     ),
     h("p.muted", RESOLUTIONS[ending(alert)]),

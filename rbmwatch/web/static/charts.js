@@ -1,16 +1,9 @@
 // The charts of the status page and of the backtest report. A plot is what plots.py gives.
 
+import { tickLabels, ticks, written } from "./clock.js";
+
 const colour = (name, alpha = "") => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim() + alpha;
 const FONT = "11px system-ui, sans-serif";
-const TICKS = [
-  // The least step in seconds; a tick; then what is added when the year, month, day, hour, minute or second turns.
-  [86400 * 365, "{YYYY}", null, null, null, null, null, null, 1],
-  [86400 * 28, "{MMM}", "\n{YYYY}", null, null, null, null, null, 1],
-  [86400, "{D} {MMM}", "\n{YYYY}", null, null, null, null, null, 1],
-  [60, "{HH}:{mm}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
-  [1, "{HH}:{mm}:{ss}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
-  [0.001, ":{ss}.{fff}", "\n{HH}:{mm}", null, null, null, "\n{HH}:{mm}", null, 1],
-];
 // Seconds between ticks. uPlot's own leap from one minute to five, which can leave a narrow chart with none.
 const STEPS = [
   [1, [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]],
@@ -18,7 +11,6 @@ const STEPS = [
   [3600, [1, 2, 3, 6, 12]],
   [86400, [1, 2, 4, 7, 15, 30, 60, 90, 180, 365, 730, 1825, 3650]],
 ].flatMap(([unit, counts]) => counts.map((count) => unit * count));
-const WHEN = "{D} {MMM} {HH}:{mm}:{ss}";
 const KINDS = { level: "level", total: "running total", direction: "direction", switch: "switch", state: "state" };
 
 export const takenFor = (kind) => (kind ? `taken for a ${KINDS[kind] ?? kind}` : "");
@@ -38,6 +30,16 @@ export function figure(value, digits = 4) {
 function axis(more) {
   const lines = { stroke: () => colour("line"), width: 1 };
   return { font: FONT, stroke: () => colour("muted"), grid: lines, ticks: { show: false }, gap: 4, ...more };
+}
+
+function timeAxis() {
+  return axis({
+    incrs: STEPS,
+    space: 64,
+    size: 36,
+    splits: (_, __, start, end, step) => ticks(start, end, step),
+    values: (_, times, __, ___, step) => tickLabels(times, step),
+  });
 }
 
 function valueAxis(more) {
@@ -60,12 +62,32 @@ function line(name, width = 1.25) {
   };
 }
 
+const padded = (low, high) => (low == null ? [0, 1] : uPlot.rangeNum(low, high, 0.1, true));
+
+// A limit is brought into view, unless it is so far off that the readings would become a flat line.
+function withLimits(low, high, limits) {
+  if (low == null) return [];
+  const near = limits.filter((limit) => low === high || Math.max(low - limit, limit - high) <= 3 * (high - low));
+  return [Math.min(low, ...near), Math.max(high, ...near)];
+}
+
+function dashed({ ctx, bbox, valToPos }, value, label = "", drawn = true) {
+  const [y, unit] = [Math.round(valToPos(value, "y", true)), devicePixelRatio];
+  ctx.save();
+  Object.assign(ctx, { strokeStyle: colour("red"), fillStyle: colour("red"), lineWidth: unit });
+  Object.assign(ctx, { font: `${11 * unit}px system-ui`, textAlign: "left", textBaseline: "middle" });
+  ctx.setLineDash([5 * unit, 4 * unit]);
+  if (drawn) ctx.stroke(new Path2D(`M${bbox.left} ${y}h${bbox.width}`));
+  ctx.fillText(label, bbox.left + 4 * unit, y + (y < bbox.top + 14 * unit ? 8 : -7) * unit);
+  ctx.restore();
+}
+
 class BaseChart {
   #plot;
   #figure;
   #readout;
 
-  // `shared` has `zone`, `group` (charts with one cursor), `onZoom(start, end)` and `live`, all optional.
+  // `shared` has `group` (charts with one cursor), `onZoom(start, end)` and `live`, all optional.
   constructor(element, title, shared, options) {
     const bar = add(element, "div", "bar");
     Object.assign(add(bar, "h3", ""), { textContent: title, title });
@@ -83,8 +105,7 @@ class BaseChart {
     bar.setAttribute("aria-atomic", true);
     element.classList.add("chart");
     Object.assign(this, { element, shared });
-    const tzDate = (time) => (shared.zone ? uPlot.tzDate(new Date(time * 1000), shared.zone) : new Date(time * 1000));
-    this.when = (time) => uPlot.fmtDate(WHEN)(tzDate(time));
+    this.when = (time) => written(time, !shared.live);
     this.span = [0, 1];
     this.marks = {};
     const settings = {
@@ -98,10 +119,10 @@ class BaseChart {
         bind: { dblclick: () => null },
         sync: { key: shared.group, filters: { pub: (type) => type !== "mousedown" && type !== "mouseup" } },
       },
-      axes: [axis({ values: TICKS, incrs: STEPS, space: 64, size: 36 }), valueAxis(options.axis)],
+      axes: [timeAxis(), valueAxis(options.axis)],
       scales: {
         x: { range: () => this.span },
-        y: options.scale ?? { range: (_, low, high) => (low == null ? [0, 1] : uPlot.rangeNum(low, high, 0.1, true)) },
+        y: options.scale,
       },
       hooks: {
         drawAxes: [(u) => this.#shade(u)],
@@ -109,7 +130,6 @@ class BaseChart {
         setCursor: [(u) => this.#read(u)],
         setSelect: [(u) => this.#zoom(u)],
       },
-      tzDate,
       ...options.plot,
     };
     this.#plot = new uPlot(
@@ -118,15 +138,15 @@ class BaseChart {
       canvas,
     );
     this.#followFinger(this.#plot);
-    this.resizing = new ResizeObserver(
-      () => canvas.clientWidth && this.#plot.setSize({ width: canvas.clientWidth, height: settings.height }),
-    );
+    const fit = () => canvas.clientWidth && this.#plot.setSize({ width: canvas.clientWidth, height: settings.height });
+    this.resizing = new ResizeObserver(fit);
     this.resizing.observe(canvas);
-    this.scheme = matchMedia("(prefers-color-scheme: dark)");
-    this.scheme.onchange = () => this.#plot.redraw(false);
+    // Paper has its own width and colours, and is printed before an observer would be told.
+    this.media = ["(prefers-color-scheme: dark)", "print"].map((query) => matchMedia(query));
+    for (const media of this.media) media.onchange = () => this.#plot.batch(fit);
   }
 
-  // `marks` has `alerts` and `labelled`, which are spans of {start, end, severity}, and `trained`, which are times.
+  // `marks` has `alerts`, `gaps` and `events`, which are spans of {start, end}, and may have the id of a `chosen` alert.
   draw(plot, lines, marks) {
     [this.span, this.marks] = [[plot.start, plot.end], marks];
     this.#plot.setData([plot.times, ...lines]);
@@ -140,7 +160,7 @@ class BaseChart {
 
   close() {
     this.resizing.disconnect();
-    this.scheme.onchange = null;
+    for (const media of this.media) media.onchange = null;
     this.#plot.destroy();
   }
 
@@ -221,13 +241,19 @@ class BaseChart {
       u.ctx.fillStyle = fill;
       u.ctx.fillRect(Math.min(from, left + width - wide), y, wide, tall);
     };
-    const [tones, unit] = [{ warning: colour("red", "30"), info: colour("yellow", "30") }, devicePixelRatio];
+    const { alerts = [], gaps = [], events = [], chosen } = this.marks;
+    const unit = devicePixelRatio;
     u.ctx.save();
-    for (const alert of this.marks.alerts ?? []) paint(alert.start, alert.end, tones[alert.severity], top, height);
-    for (const fault of this.marks.labelled ?? [])
-      paint(fault.start, fault.end, colour("violet"), top - 7 * unit, 5 * unit);
-    for (const time of this.marks.trained ?? [])
-      paint(time, time, colour("green"), top + height - 7 * unit, 7 * unit, 1.5);
+    for (const { start, end } of gaps) paint(start, end, colour("muted", "38"), top, height, 1);
+    for (const { start, end } of events) paint(start, end, colour("violet"), top - 9 * unit, 4 * unit);
+    for (const { id, start, end, severity, sensors } of alerts) {
+      // The chosen alert stands out from the others, and on a sensor's chart so do those that blame it.
+      const faint = (chosen && id !== chosen) || (this.sensor && sensors && !sensors.includes(this.sensor));
+      const tone = severity === "warning" ? "red" : "yellow";
+      paint(start, end, colour(tone, faint ? "14" : "38"), top, height);
+      if (!faint) paint(start, end, colour(tone), top - 4 * unit, 4 * unit);
+      if (id && id === chosen) for (const edge of [start, end]) if (edge) paint(edge, edge, colour(tone), top, height, 1);
+    }
     u.ctx.restore();
   }
 
@@ -262,15 +288,15 @@ export class ScoreChart extends BaseChart {
     return [figure(u.data[1][i], 3), this.when(u.data[0][i])];
   }
 
-  decorate({ ctx, bbox, valToPos, data: [times, scores] }) {
-    const y = Math.round(valToPos(1, "y", true));
+  decorate(u) {
+    const { ctx, bbox, valToPos } = u;
+    const [times, scores] = u.data;
     const scored = times[scores.findIndex((score) => score != null)] ?? times.at(-1);
     const label = (text, start, end) => {
       const [from, to] = [start, end].map((time) => valToPos(time, "x", true));
       if (to - from > 150 * devicePixelRatio) ctx.fillText(text, (from + to) / 2, bbox.top + 0.85 * bbox.height);
     };
     ctx.save();
-    Object.assign(ctx, { strokeStyle: colour("red"), lineWidth: devicePixelRatio });
     Object.assign(ctx, {
       font: `${12 * devicePixelRatio}px system-ui`,
       fillStyle: colour("muted"),
@@ -278,9 +304,8 @@ export class ScoreChart extends BaseChart {
     });
     label("no readings stored", this.span[0], times[0] ?? this.span[1]);
     label("learning or off: no scores", times[0], scored);
-    ctx.setLineDash([5 * devicePixelRatio, 4 * devicePixelRatio]);
-    ctx.stroke(new Path2D(`M${bbox.left} ${y}h${bbox.width}`));
     ctx.restore();
+    dashed(u, 1);
   }
 }
 
@@ -290,8 +315,19 @@ export class SensorChart extends BaseChart {
     const edge = { stroke: "transparent", points: { show: false } };
     const series = [{}, edge, edge, line("orange"), line("blue")];
     const bands = [{ series: [1, 2], fill: () => colour("blue", "2c") }];
-    const options = { remark: takenFor(sensor.kind), plot: { height: 150, series, bands } };
+    const limits = sensor.rate ? [] : (sensor.limits ?? []).filter((limit) => limit != null);
+    const scale = { range: (_, low, high) => padded(...withLimits(low, high, limits)) };
+    const options = { remark: takenFor(sensor.kind), scale, plot: { height: 150, series, bands } };
     super(element, unit ? `${sensor.name} (${unit})` : sensor.name, shared, options);
+    Object.assign(this, { limits, sensor: sensor.name });
+  }
+
+  decorate(u) {
+    const { min, max } = u.scales.y;
+    for (const limit of this.limits) {
+      const beyond = limit > max ? " ↑" : limit < min ? " ↓" : "";
+      dashed(u, Math.min(Math.max(limit, min), max), `limit ${figure(limit, 6)}${beyond}`, !beyond);
+    }
   }
 
   show(plot, { high, low, expected, observed, last }, marks) {
@@ -301,7 +337,7 @@ export class SensorChart extends BaseChart {
   }
 
   describe(u, i) {
-    return this.#words(u.data[4][i], u.data[3][i], this.shared.live && this.when(u.data[0][i]));
+    return this.#words(u.data[4][i], u.data[3][i], this.when(u.data[0][i]));
   }
 
   #words(observed, expected, time) {

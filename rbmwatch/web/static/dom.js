@@ -1,5 +1,7 @@
 // Building the page. Names come from the network, so text only ever becomes a text node, never markup.
 
+import { written } from "./clock.js";
+
 const SVG = new Set(["svg", "polyline", "line"]);
 
 export function h(selector, ...children) {
@@ -71,7 +73,7 @@ export const count = (number, noun = "") =>
   `${number.toLocaleString("en")} ${noun}${noun && number !== 1 ? "s" : ""}`.trim();
 export const sentence = (text) => text?.replace(/^(?!rbmwatch)./, (first) => first.toUpperCase());
 export const seconds = (time) => (time ? Date.parse(time) / 1000 : null);
-export const when = (time) => uPlot.fmtDate("{D} {MMM} {YYYY}, {HH}:{mm}:{ss}")(new Date(time));
+export const when = (time) => written(new Date(time) / 1000);
 
 export function duration(length) {
   const [size, unit] = [

@@ -2,6 +2,7 @@
 
 import { address } from "./address.js";
 import { figure } from "./charts.js";
+import { fromInput, toInput } from "./clock.js";
 import { get, h, sentence, table, update, when } from "./dom.js";
 
 function sensorRow({ name, unit, observed, expected, share, left_out }) {
@@ -17,7 +18,7 @@ export class Explainer {
 
   constructor(root, name) {
     this.name = name;
-    this.#input.onchange = () => this.#input.checkValidity() && this.choose(new Date(this.#input.value) / 1000);
+    this.#input.onchange = () => this.#input.checkValidity() && this.choose(fromInput(this.#input.value));
     root.append(
       h(
         "div.bar.toolbar.controls",
@@ -40,7 +41,7 @@ export class Explainer {
     this.#shown = at;
     if (!at) return update(this.#answer);
     if (document.activeElement !== this.#input)
-      this.#input.value = uPlot.fmtDate("{YYYY}-{MM}-{DD}T{HH}:{mm}:{ss}")(new Date(1000 * at));
+      this.#input.value = toInput(at);
     try {
       const answer = await get("explain", { name: this.name, at });
       if (at === this.#shown) this.#draw(answer);

@@ -6,11 +6,26 @@ import { ScoreChart, SensorChart } from "./charts.js";
 import { arrange, count, get, h, update } from "./dom.js";
 import { Timespan } from "./timespan.js";
 
-const PAGE = 12;
+const [LIVE_PAGE, REPORT_PAGE] = [12, 60];
 const FEW_READINGS = 60; // too few to show what is usual
 const TIMEOUT = 120000; // a month of readings takes a small computer a while
 
 const key = (kind, text) => h(`span.key.muted.${kind}`, text);
+
+export const keys = (withEvents) => [
+  key("threshold", "threshold"),
+  key("shade.warning", "warning"),
+  key("shade.info", "info"),
+  key("shade.plain", "no readings"),
+  withEvents && key("event", "known event"),
+];
+
+export function marksOf({ alerts, gaps, events }) {
+  const isGap = (alert) => alert.kind === "stale" && !alert.sensors?.length;
+  // A note may stay open for months, and would tint the whole chart. Only its start is marked.
+  const marked = (alert) => (alert.kind === "drift" && alert.severity === "info" ? { ...alert, end: alert.start } : alert);
+  return { alerts: alerts.filter((alert) => !isGap(alert)).map(marked), gaps: gaps ?? alerts.filter(isGap), events };
+}
 
 export class AssetCharts {
   #alerts = [];
@@ -22,10 +37,11 @@ export class AssetCharts {
   #pages = h("div.buttons.push");
   #grid = h("div.grid");
 
-  constructor(root, name, refresh) {
-    Object.assign(this, { root, name, refresh });
-    this.time = new Timespan(refresh, () => this.pointedAt);
-    this.shared = { group: name, live: true, onZoom: (start, end) => this.time.fix(start, end) };
+  // A report gives its own `series`, the `whole` of its time, and whether it knows of `events`.
+  constructor(root, name, refresh, { series = (query) => get("series", query, TIMEOUT), whole, events } = {}) {
+    Object.assign(this, { root, name, refresh, series, events, pageSize: whole ? REPORT_PAGE : LIVE_PAGE });
+    this.time = new Timespan(refresh, () => this.pointedAt, whole);
+    this.shared = { group: name, live: !whole, onZoom: (start, end) => this.time.fix(start, end) };
     this.actions = {
       ...this.time.actions,
       focus: (id) => {
@@ -60,6 +76,7 @@ export class AssetCharts {
     // A chart of a day does not move in two seconds, and costs the daemon more than anything else on the page.
     const subject = JSON.stringify([
       query,
+      chosen?.id,
       asset.model_version,
       asset.state,
       alerts.map(({ id, end }) => [id, end]),
@@ -70,13 +87,13 @@ export class AssetCharts {
       const began = Date.now();
       this.root.setAttribute("aria-busy", subject !== this.#fetched.subject);
       // One at a time: the daemon would work through every request of a run of presses, and only the last is wanted.
-      this.#request = this.#request.catch(() => {}).then(() => current() && get("series", query, TIMEOUT));
+      this.#request = this.#request.catch(() => {}).then(() => current() && this.series(query));
       const plot = await this.#request;
       if (!current()) return;
       if (plot.readings < Math.min(FEW_READINGS, asset.readings / 2) && this.time.widen()) return this.refresh();
       const pause = Math.max(Math.min(2 * (plot.end - plot.start), 30000), 20 * (Date.now() - began));
       this.#fetched = { plot, subject, readings: asset.readings, due: Date.now() + pause };
-      this.#draw(plot, sensors);
+      this.#draw(plot, sensors, chosen?.id);
     }
     this.root.setAttribute("aria-busy", false);
     update(this.#note, this.#remark(asset));
@@ -89,13 +106,7 @@ export class AssetCharts {
   #begin() {
     const card = h("div.card");
     this.root.append(
-      h(
-        "div.bar.toolbar",
-        h("h2", "History"),
-        key("threshold", "threshold"),
-        key("shade.warning", "warning"),
-        key("shade.info", "info"),
-      ),
+      h("div.bar.toolbar", h("h2", "History"), keys(this.events)),
       this.time.controls,
       card,
       this.#note,
@@ -116,32 +127,30 @@ export class AssetCharts {
     const blamed = alerts.flatMap((alert) => alert.sensors ?? []).map((sensor) => sensor.name);
     const rank = ({ name, left_out }) => (blamed.includes(name) ? blamed.indexOf(name) : left_out ? 2e6 : 1e6);
     const ordered = [...sensors.keys()].sort((a, b) => rank(sensors[a]) - rank(sensors[b]) || a - b);
-    const pages = Array.from({ length: Math.ceil(sensors.length / PAGE) }, (_, i) => i + 1);
+    const pages = Array.from({ length: Math.ceil(sensors.length / this.pageSize) }, (_, i) => i + 1);
     const shown = pages.find((page) => page === address.number("page")) ?? 1;
     const button = (page) =>
       h(
         "button",
         { "data-action": "page", "data-value": page, "aria-pressed": page === shown },
-        `${(page - 1) * PAGE + 1}–${Math.min(page * PAGE, sensors.length)}`,
+        `${(page - 1) * this.pageSize + 1}–${Math.min(page * this.pageSize, sensors.length)}`,
       );
     update(this.#pages, pages.length > 1 && pages.map(button));
-    return ordered.slice((shown - 1) * PAGE, shown * PAGE);
+    return ordered.slice((shown - 1) * this.pageSize, shown * this.pageSize);
   }
 
   #remark(asset) {
-    const { readings, partial } = this.#fetched.plot;
+    const { readings, partial, condensed } = this.#fetched.plot;
     if (!readings) return "No readings are stored for this time.";
     if (partial)
       return `Drawn from ${count(readings, "reading")}, spread over this time. A short spike may be missing: zoom in to see every reading.`;
     if (!asset.model_version) return "Scores and expected values begin with the first model.";
-    return !this.time.range.span && "The charts stand still. Pick a span to follow new readings again.";
+    if (condensed) return "To keep this file small, each point stands for several readings. The band shows their extremes.";
+    return this.shared.live && !this.time.range.span && "The charts stand still. Pick a span to follow new readings again.";
   }
 
-  #draw(plot, sensors) {
-    // A note may stay open for months, and would tint the whole chart. Only its start is marked.
-    const alerts = plot.alerts
-      .filter((alert) => alert.kind !== "stale")
-      .map((alert) => (isNote(alert) ? { ...alert, end: alert.start } : alert));
+  #draw(plot, sensors, chosen) {
+    const marks = { ...marksOf(plot), chosen };
     const before = this.#sensors;
     this.#sensors = new Map();
     for (const lines of plot.sensors) {
@@ -151,14 +160,14 @@ export class AssetCharts {
         new SensorChart(this.#grid.appendChild(h("div.card")), sensors[lines.column], this.shared);
       before.delete(identity);
       this.#sensors.set(identity, chart);
-      chart.show(plot, lines, { alerts });
+      chart.show(plot, lines, marks);
     }
     for (const chart of before.values()) chart.close();
     arrange(
       this.#grid,
       [...this.#sensors.values()].map((chart) => chart.element),
     );
-    this.#score.show(plot, { alerts });
+    this.#score.show(plot, marks);
     this.time.drawn(plot);
   }
 }

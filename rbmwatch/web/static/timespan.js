@@ -1,13 +1,16 @@
 // Which stretch of time an asset's charts show, and the controls that change it. The choice lives in the address:
-// `span` follows the newest reading, while `start` and `end` stand still.
+// `span` follows the newest reading, while `start` and `end` stand still. A report has no new readings, but a `whole`.
 
 import { address } from "./address.js";
+import { fromInput, toInput } from "./clock.js";
 import { h, seconds, update } from "./dom.js";
 
 const SPANS = { "5 min": 300, "1 h": 3600, "6 h": 21600, "1 d": 86400, "7 d": 604800, "30 d": 2592000 };
 
 const button = (action, value, text, more) =>
   h("button", { "data-action": action, "data-value": value, ...more }, text);
+
+const dayOf = (time) => toInput(time).slice(0, 10);
 
 export class Timespan {
   #guess; // the span until one is chosen
@@ -16,8 +19,9 @@ export class Timespan {
   #spans = h("div.buttons");
   #day = h("input", { type: "date", min: "1970-01-02", "aria-label": "Go to a day" });
 
-  constructor(changed, pointedAt) {
-    this.changed = changed;
+  constructor(changed, pointedAt, whole) {
+    Object.assign(this, { changed, whole });
+    if (whole) Object.assign(this.#day, { min: dayOf(whole.start), max: dayOf(whole.end) });
     const moves = [
       button("pan", -0.5, "‹ Earlier"),
       button("pan", 0.5, "Later ›"),
@@ -27,7 +31,10 @@ export class Timespan {
     this.controls = h("div.bar.controls", this.#spans, h("div.buttons.push", moves, this.#day));
     this.#day.onchange = () => this.#day.value && this.#day.checkValidity() && this.#chooseDay(this.#day.value);
     this.actions = {
-      span: (span) => this.#choose({ span, start: null, end: null, alert: null }),
+      span: (span) =>
+        whole && +span < whole.end - whole.start
+          ? this.#zoom(span / (this.range.end - this.range.start), pointedAt())
+          : this.#choose({ span: whole ? null : span, start: null, end: null, alert: null }),
       pan: (by) => this.#pan(+by),
       zoom: (by) => this.#zoom(+by, pointedAt()),
     };
@@ -35,7 +42,7 @@ export class Timespan {
 
   get range() {
     const [start, end] = [address.number("start"), address.number("end")];
-    return start < end ? { start, end } : { span: address.number("span") || this.#guess };
+    return start < end ? { start, end } : (this.whole ?? { span: address.number("span") || this.#guess });
   }
 
   show(asset, alert) {
@@ -43,17 +50,17 @@ export class Timespan {
     // The shortest span in which an open alert fits well.
     const wanted = alert ? Math.max(3 * (this.#newest - seconds(alert.start)), SPANS["1 h"]) : SPANS["1 d"];
     this.#guess ??= Object.values(SPANS).find((span) => span >= wanted) ?? SPANS["30 d"];
-    const pressed = (span) => ({ "aria-pressed": span === this.range.span });
+    const { span: following, start, end } = this.range;
+    const pressed = (span) => ({ "aria-pressed": this.whole ? Math.abs(end - start - span) < 1 : span === following });
     update(
       this.#spans,
-      Object.entries(SPANS).map(([text, span]) => button("span", span, text, pressed(span))),
+      this.#offered.map(([text, span]) => button("span", span, text, pressed(span))),
     );
   }
 
   drawn(plot) {
     this.#plot = plot;
-    const middle = new Date(500 * (plot.start + plot.end));
-    if (document.activeElement !== this.#day) this.#day.value = uPlot.fmtDate("{YYYY}-{MM}-{DD}")(middle);
+    if (document.activeElement !== this.#day) this.#day.value = dayOf((plot.start + plot.end) / 2);
   }
 
   // For a slow asset. Says whether it did: a span that somebody chose is left alone.
@@ -68,7 +75,7 @@ export class Timespan {
     const start = seconds(alert.start);
     const end = Math.max(seconds(alert.end) ?? this.#newest, start);
     // Enough readings on either side to show what was usual, however slow the asset is.
-    const { start: from = 0, end: to = 0, readings = 0 } = this.#plot;
+    const { start: from = 0, end: to = 0, readings = 0 } = this.whole ?? this.#plot;
     const margin = Math.max(
       (end - start) / 2,
       (40 * (to - from)) / Math.max(readings, 40),
@@ -79,8 +86,19 @@ export class Timespan {
   }
 
   fix(start, end) {
+    if (this.whole && start < this.whole.start) {
+      end = Math.min(end + this.whole.start - start, this.whole.end);
+      start = this.whole.start;
+    }
     start = +Math.max(start, 0).toFixed(3);
     this.#choose({ span: null, start, end: +Math.max(end, start + 0.01).toFixed(3) });
+  }
+
+  get #offered() {
+    if (!this.whole) return Object.entries(SPANS);
+    const { start, end, readings } = this.whole;
+    const useful = ([, span]) => span < end - start && span * readings > 20 * (end - start);
+    return [...Object.entries(SPANS).filter(useful), ["All", end - start]];
   }
 
   // From the address if it can be, so that presses add up while a chart is still on its way.
@@ -102,9 +120,7 @@ export class Timespan {
   }
 
   #chooseDay(day) {
-    const midnight = new Date(`${day}T00:00`);
-    const start = midnight / 1000;
-    this.fix(start, midnight.setDate(midnight.getDate() + 1) / 1000); // not every day has 24 hours
+    this.fix(fromInput(`${day}T00:00`), fromInput(`${day}T00:00`, 1)); // not every day has 24 hours
   }
 
   #choose(range) {
