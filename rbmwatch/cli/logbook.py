@@ -76,7 +76,7 @@ def _remark(text: str) -> None:
 
 def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[str], None]) -> list[tuple[str, Marked]]:
     source, frame = open_source(path, options), pl.DataFrame()
-    for part in source.frames({}):
+    for part in source.frames():
         frame = pl.concat([frame, part], how="diagonal_relaxed")
         if len(frame) > _MOST_EVENTS:
             raise FileError(f"it has more than {_MOST_EVENTS:,} rows, which is the limit. Is it the log?")

@@ -13,8 +13,8 @@ from rbmwatch.clock import DAY
 from rbmwatch.files import dates
 from rbmwatch.files.numbers import finite
 from rbmwatch.files.options import FileError, ReadOptions
+from rbmwatch.rows import Floats
 
-Floats = NDArray[np.float64]
 _MOST_FAILURES = 50
 _END_OF_DAY = r"([ t])24:00"
 
@@ -209,20 +209,15 @@ def _possible_order(days: set[tuple[int, ...]]) -> str | None:
 
 
 def _witnessed_order(frame: pl.DataFrame, text: pl.Series) -> str | None:
-    """The one order by which the times agree with another column that holds them as numbers."""
+    """The one order by which the times agree, give or take a day, with another column that holds them as numbers."""
     cells = dates.tidy(text.head(200))
     example = next(filter(dates.needs_order, cells.drop_nulls()), "")
+    columns = (column for column in frame.head(200) if re.search("(?i)time|dat|zeit|epoch", column.name))
     agreed = {
         order
+        for seconds, _ in filter(None, (dates.from_numbers(as_floats(column)) for column in columns))
         for order in ("dmy", "mdy")
         if (spelling := dates.spelling(example, order))
-        for column in frame.head(200)
-        if re.search("(?i)time|dat|zeit|epoch", column.name) and repeats(column, dates.parse(cells, spelling.format))
+        and (np.abs(seconds - dates.parse(cells, spelling.format)) <= DAY).mean() > 0.8
     }
     return agreed.pop() if len(agreed) == 1 else None
-
-
-def repeats(column: pl.Series, seconds: Floats) -> bool:
-    """Whether a column of numbers gives the same times, give or take a zone or the time of day."""
-    found = dates.from_numbers(as_floats(column))
-    return found is not None and bool((np.abs(found[0] - seconds) <= DAY).mean() > 0.8)

@@ -1,8 +1,8 @@
 """The spellings of a date and time. One example of a spelling gives the format that polars reads the rest by."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -58,8 +58,7 @@ _ZONES |= {"eet": 2, "eest": 3, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst
 _ZONES |= {"jst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     format: str
     offset: float | None  # Seconds east of UTC that are not in the format; None for a local time.
     zone_name: str | None = None  # An abbreviation such as CST, which more than one zone may use.

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from typing import IO
 
@@ -15,9 +15,8 @@ from rbmwatch.files.header import HEAD_ROWS, LINE, distinct, find_header
 from rbmwatch.files.numbers import is_value
 from rbmwatch.files.options import FileError
 
-FIRST_BLOCK = 1 << 19  # Characters. The first block is read as text, to learn what each column is.
+FIRST_BLOCK = 1 << 19  # Characters. What each column is for is told from the first block.
 BLOCK = 1 << 23
-_THOUSANDS = r"(^|[^:0-9])[0-9]{1,3}\.[0-9]{3}([^0-9]|$)"
 _INFLUX_TABLE = re.compile(r"^(?=,?result,table,)", re.MULTILINE)
 
 
@@ -36,12 +35,9 @@ class Delimited:
             remedy = "If it is text, give --encoding" if "\0" in "".join(lines) else "Export it again with data"
             raise FileError(f"no readings were found in its first {HEAD_ROWS} lines. {remedy}")
         self.names, self.heading, self.named = header.names, header.heading, header.named
-        self.skip = rows[header.start][0]
-        if self.influx:
-            self.skip = 0
+        self.skip = 0 if self.influx else rows[header.start][0]
 
-    def frames(self, floats: dict[str, str]) -> Iterator[pl.DataFrame]:
-        """`floats` names columns, and their decimal mark, that may come as numbers. The caller keeps it current."""
+    def frames(self) -> Iterator[pl.DataFrame]:
         names, line, size = self.names, self.skip + 1, FIRST_BLOCK
         with self.open_text() as stream:
             for _ in range(self.skip):
@@ -56,31 +52,18 @@ class Delimited:
                             first, _, part = part.partition("\n")
                             names, line = distinct(next(csv.reader([first]))), line + 1
                         part = re.sub(r"(?m)^#.*", "", part)
-                    frame = self._parse(part, names, line, floats)
+                    frame = self._parse(part, names, line)
                     line += part.count("\n") if '"' in part or self.irregular else len(frame)
                     yield frame
 
-    def _parse(self, text: str, names: list[str], line: int, floats: dict[str, str]) -> pl.DataFrame:
+    def _parse(self, text: str, names: list[str], line: int) -> pl.DataFrame:
         # One column more than there are names takes the separator that many loggers end a row with.
-        keys = [str(i) for i in range(len(names) + 1)]
-        source = f"{self.separator.join(keys)}\n{text}".encode()
-        as_text: dict[str, pl.DataType] = dict.fromkeys(keys, pl.String())
-        typed = as_text | {key: pl.Float64() for key, name in zip(keys, names, strict=False) if name in floats}
-        comma = "," in floats.values()
-        # Even when told of a decimal comma, polars takes the point in 1.234 for a decimal mark.
-        if not floats or (comma and pl.Series([text]).str.contains(_THOUSANDS).item()):
-            schemas = [as_text]
-        else:
-            schemas = [typed, as_text]
-        for schema in [] if self.irregular else schemas:
-            try:
-                frame = pl.read_csv(source, separator=self.separator, schema=schema, decimal_comma=comma)
-            except pl.exceptions.PolarsError:
-                continue
-            if not (frame[keys[-1]].drop_nulls().str.strip_chars() != "").any():
-                frame = frame.drop(keys[-1])
-                frame.columns = names
-                return frame.with_row_index(LINE, line)
+        schema = dict.fromkeys([*names, LINE], pl.String)
+        source = f"{self.separator * len(names)}\n{text}".encode()
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(source, has_header=False, separator=self.separator, schema=schema)[1:]
+            if not self.irregular and not (frame[LINE].str.strip_chars() != "").any():
+                return frame.drop(LINE).with_row_index(LINE, line)
         return self._parse_slowly(text, names, line)
 
     def _parse_slowly(self, text: str, names: list[str], line: int) -> pl.DataFrame:
@@ -122,9 +105,7 @@ def _rows(lines: IO[str] | list[str], separator: str, first_line: int | None = N
             yield offset, cells
             offset = reader.line_num
     except csv.Error as error:
-        raise FileError(
-            f"line {(first_line or 1) + offset} has a quote that is not closed ({error}). Mend it"
-        ) from None
+        raise FileError(f"line {(first_line or 1) + offset} has a quote that is not closed ({error})") from None
 
 
 def _separator(lines: list[str]) -> str:

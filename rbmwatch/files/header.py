@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rbmwatch.files.dates import is_date
 from rbmwatch.files.numbers import is_value
@@ -21,8 +21,7 @@ _NOT_A_NAME = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     names: list[str]
     start: int  # Index of the first row of data.
     heading: str  # All that stands above it.
@@ -71,7 +70,7 @@ def find_header(rows: list[list[str]]) -> Header | None:
         count = Counter(kinds[i][column] for column in numeric)
         if timed:
             return kinds[i][dated] == "date" and (count["value"] > 0 or not numeric)
-        counts_columns = i == 0 and width > 2 and [cell for cell in rows[0] if cell] == _range(rows[0])
+        counts_columns = i == 0 and width > 2 and all(cell == str(n) for n, cell in enumerate(filter(None, rows[0])))
         return count["value"] > count["text"] and not counts_columns and not is_time_name(rows[i][used[0]])
 
     def is_names(i: int) -> bool:
@@ -109,10 +108,6 @@ def find_header(rows: list[list[str]]) -> Header | None:
 
 def _kind(cell: str) -> str:
     return "" if is_nothing(cell) else "date" if is_date(cell) else "value" if is_value(cell) else "text"
-
-
-def _range(row: list[str]) -> list[str]:
-    return [str(i) for i in range(sum(map(bool, row)))]
 
 
 def _continues(row: list[str], dated: int | None, body: list[Counter[str]]) -> bool:

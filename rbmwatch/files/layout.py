@@ -118,7 +118,8 @@ def plan(frame: pl.DataFrame, options: ReadOptions, earlier: Layout | None) -> L
     else:
         ignore([name for name in free if options.excludes(name)], "excluded")
     layout.values = free
-    if len(hours := [name for name in free if re.fullmatch(_HOUR, name)]) >= 23 and _daily(frame, layout.time):
+    hours = [name for name in free if re.fullmatch(_HOUR, name)]
+    if len(hours) >= 23 and len(layout.time) == 1 and date_only(layout.time[0], samples[layout.time[0]]):
         raise FileError(
             f"each row is a day, and the columns {hours[0]!r} to {hours[-1]!r} are its hours, not sensors. "
             "Export one row for each time, or unpivot these columns in a spreadsheet"
@@ -133,10 +134,6 @@ def _column(frame: pl.DataFrame, wanted: str, option: str) -> str:
         if name.casefold() == wanted.strip().casefold():
             return name
     raise FileError(f"it has no column {wanted!r}. Give {option} one of: {', '.join(frame.columns)}")
-
-
-def _daily(frame: pl.DataFrame, time: tuple[str, ...]) -> bool:
-    return len(time) == 1 and date_only(time[0], sample(frame[time[0]]))
 
 
 def _counts_rows(column: pl.Series) -> bool:
@@ -174,7 +171,7 @@ def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: lis
                 maybe.append(name)
     # Notes between the readings are no names: they are blank on the very rows that hold some sensor's values.
     filled = [frame[name].is_not_null() for name in free if name not in text]
-    maybe = [name for name in maybe if not any(_blank(frame[name].filter(rows)) for rows in filled)]
+    maybe = [n for n in maybe if all(as_text(frame[n].filter(rows)).null_count() * 2 <= rows.sum() for rows in filled)]
     if time and maybe:
         moments = stamps(frame, time).alias(LINE)
         numbers = [as_floats(frame[name]) for name in free if name not in text + keys + maybe]
@@ -185,10 +182,6 @@ def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: lis
         if long and not keys and len(numbers) <= 1:  # With one sensor after another, the first frame shows only one.
             keys = [name for name in maybe if name in text and words(name) != "unit" and frame[name].n_unique() == 1]
     return keys
-
-
-def _blank(column: pl.Series) -> bool:
-    return as_text(column).null_count() * 2 > len(column)
 
 
 def _interleaves(column: pl.Series, numbers: list[NDArray[np.float64]]) -> bool:

@@ -1,7 +1,8 @@
 """Columns of cells to numbers. What one cell can mean is in `rbmwatch.values`; here its column and file decide."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,13 +21,10 @@ def is_value(cell: str) -> bool:
     return cell.lower() in SWITCHES or numeral(cell.strip(_PADDING)) is not None
 
 
-@dataclass
-class Parsed:
+class Parsed(NamedTuple):
     values: NDArray[np.float64]
-    text: pl.Series | None = None  # The cells that were neither a value nor a word for nothing; null elsewhere.
-    units: pl.Series | None = None  # What stood behind each number.
-    rows: NDArray[np.intp] | slice = field(default_factory=lambda: slice(None))  # The rows that those two cover.
-    plain_mark: str | None = None  # Set if the cells were text that held nothing but plain numbers with this mark.
+    # The `row` of each cell that was neither a value nor a word for nothing, with its `text`, or that had a `unit`.
+    odd: pl.DataFrame | None = None
 
 
 class Numbers:
@@ -36,8 +34,7 @@ class Numbers:
         self.given = mark
         self.mark = mark  # The file's, once it has shown it.
         self.usual = usual
-        self.frames = frames
-        self.searched = False
+        self.shown_anywhere = cache(lambda: next(filter(None, map(_shown, frames())), None))
         self.marks: dict[str, str] = {}
         self.grouped: dict[str, bool] = {}  # Whether 118,118,118 is one number in a column.
 
@@ -45,29 +42,23 @@ class Numbers:
         self.mark = self.mark or _shown(column.head(2000) for column in frame)
 
     def read(self, column: pl.Series, lines: pl.Series) -> Parsed:
-        if column.dtype == pl.Boolean:
-            return Parsed(column.cast(pl.Float64).to_numpy())
-        if column.dtype.is_numeric():
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             return Parsed(finite(column.cast(pl.Float64)))
-        cells = column.cast(pl.String)
-        mark = self.mark or self.usual
-        if mark is None:
-            return self._spelled_out(cells, lines)
+        cells, mark = column.cast(pl.String), self.mark or self.usual
         plain = cells if mark == "." else cells.str.replace_many([",", "."], [".", ","])
         values = plain.cast(pl.Float64, strict=False)
-        if values.null_count() == cells.null_count():
-            return Parsed(finite(values), plain_mark=mark)
         rows = (values.is_null() & cells.is_not_null()).arg_true()
-        if plain.gather(rows).str.contains(r"\d[,. ]\d{3}|\d,\d").any():  # The whole column must be weighed.
-            return self._spelled_out(cells, lines)
-        rest = self._spelled_out(cells.gather(rows), lines.gather(rows))
-        numbers = finite(values).copy()
-        numbers[rows.to_numpy()] = rest.values
-        return replace(rest, values=numbers, rows=rows.to_numpy())
+        if mark is None or plain.gather(rows).str.contains(r"\d[,. ]\d{3}|\d,\d").any():
+            rows = cells.is_not_null().arg_true()  # The whole column must be weighed.
+        if rows.is_empty():
+            return Parsed(finite(values))
+        read, numbers = self._spelled_out(cells.gather(rows), lines.gather(rows)), finite(values)
+        numbers[rows.to_numpy()] = read["value"].to_numpy()
+        return Parsed(numbers, read.with_columns(row=rows).filter(pl.coalesce("text", "unit").is_not_null()))
 
-    def _spelled_out(self, cells: pl.Series, lines: pl.Series) -> Parsed:
+    def _spelled_out(self, cells: pl.Series, lines: pl.Series) -> pl.DataFrame:
         # Whatever is odd in a column usually repeats, so each spelling is worked out once.
-        bare = {cell: cell.strip(_PADDING) for cell in cells.drop_nulls().unique(maintain_order=True)}
+        bare = {cell: cell.strip(_PADDING) for cell in cells.unique(maintain_order=True)}
         numerals = {cell: found for cell, text in bare.items() if (found := numeral(text))}
         lists = {cell for cell, text in bare.items() if may_be_list(text)}
         if lists and not self.given:
@@ -92,15 +83,12 @@ class Numbers:
                 word = _WORDS.get(text.lower())
                 rows.append((cell, word, None if word or is_nothing(text) else cell, None))
         known = pl.DataFrame(rows, {"cell": str, "value": float, "text": str, "unit": str}, orient="row")
-        read = cells.to_frame("cell").join(known, on="cell", how="left", maintain_order="left")
-        return Parsed(read["value"].to_numpy(), read["text"], read["unit"])
+        return cells.to_frame("cell").join(known, on="cell", how="left", maintain_order="left")
 
     def _mark_of(self, name: str, cells: list[str], unsure: list[str]) -> str | None:
         if own := self.given or self.marks.get(name) or _shown([pl.Series(cells)]):
             return self.marks.setdefault(name, own)
-        if not self.mark and not self.searched:
-            self.searched = True
-            self.mark = next(filter(None, map(_shown, self.frames())), None)
+        self.mark = self.mark or self.shown_anywhere()
         if self.mark or any("," in cell for cell in unsure):
             return self.mark
         # 1.234 beside 987 may well be a count; a column with three decimals throughout is not.
@@ -108,9 +96,7 @@ class Numbers:
 
 
 def finite(values: pl.Series) -> NDArray[np.float64]:
-    array = values.to_numpy()
-    infinite = np.isinf(array)
-    return np.where(infinite, np.nan, array) if infinite.any() else array
+    return np.nan_to_num(values.to_numpy(), nan=np.nan, posinf=np.nan, neginf=np.nan)
 
 
 def _shown(columns: Iterable[pl.Series]) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -43,7 +44,6 @@ class Quality:
 
     def __init__(self, name: str, frames: Callable[[], Iterable[pl.DataFrame]], note: Callable[[str], None]) -> None:
         self.name, self.frames, self.note = name, frames, note
-        self.good: tuple[float, float] | None = None
 
     def bad(self, frame: pl.DataFrame) -> NDArray[np.bool_]:
         cells = as_text(frame[self.name]).str.to_lowercase()
@@ -51,10 +51,11 @@ class Quality:
             return np.asarray(cells.is_in(["true", "1"]).fill_null(False), bool)
         bad, codes = cells.str.contains(BAD_QUALITY).fill_null(False).to_numpy(), as_floats(cells)
         if np.isfinite(codes).any():
-            low, high = self.good = self.good or self._good_codes()
+            low, high = self._good_codes
             bad = bad | (codes < low) | (codes > high)
         return np.asarray(bad, bool)
 
+    @cached_property
     def _good_codes(self) -> tuple[float, float]:
         if "valid" in self.name.lower():
             return 1, 1

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rbmwatch.files.clock import Clock, as_text, stamps
 from rbmwatch.files.header import LINE, clean
 from rbmwatch.files.layout import Layout, faults, plan
-from rbmwatch.files.numbers import Numbers, Parsed
+from rbmwatch.files.numbers import Numbers
 from rbmwatch.files.options import FileError, ReadOptions
 from rbmwatch.files.quality import Quality
 from rbmwatch.files.sources import FileSource
@@ -53,23 +53,17 @@ class Findings:
             self.notes.append(text)
 
 
-@dataclass
-class Block:
-    """Rows in the file's order. `values[column, row]` belongs to `channels[series[row]][column]`."""
-
-    times: NDArray[np.float64]
-    series: NDArray[np.intp]
-    labels: NDArray[np.bool_]
-    values: NDArray[np.float64]
-    channels: list[list[int]]
+class Block(NamedTuple):
+    lines: NDArray[np.float64]  # Times, labels, and then each column of values.
+    series: NDArray[np.intp]  # Of each row.
+    channels: list[list[int]]  # By series, then by column of values.
 
 
 class Scan:
     def __init__(self, source: FileSource, others: list[FileSource], options: ReadOptions, findings: Findings) -> None:
-        self.source, self.others, self.options, self.findings = source, others, options, findings
-        self.again: Callable[[], Iterator[pl.DataFrame]] = partial(source.frames, {})
-        self.numbers = Numbers(options.decimal, source.usual_decimal, self.again)
-        self.floats: dict[str, str] = {}
+        self.source, self.options, self.findings = source, options, findings
+        self.all_frames = lambda: (frame for one in (source, *others) for frame in one.frames())
+        self.numbers = Numbers(options.decimal, source.usual_decimal, source.frames)
         self.qualities: dict[str, Quality] = {}
         self.clock: Clock | None = None
         self.rows = self.timeless = self.first_timeless = 0
@@ -78,17 +72,17 @@ class Scan:
         layout, columns = None, None
         if self.source.note:
             self.findings.note(f"{self.source.path.name}: {self.source.note}")
-        for frame in self.source.frames(self.floats):
+        for frame in self.source.frames():
             if frame.null_count().sum_horizontal()[0] == len(frame) * (frame.width - 1):
                 continue
             if layout is None or frame.columns != columns:
                 layout, columns = self._plan(frame, layout), frame.columns
             block = self._block(frame, layout)
-            self.rows += len(block.times)
-            self.findings.rows += len(block.times)
-            if self.clock and len(block.channels) == 1 and (np.diff(block.times) == 0).sum() * 3 > len(block.times):
+            self.rows += (rows := len(block.series))
+            self.findings.rows += rows
+            if self.clock and len(block.channels) == 1 and (np.diff(block.lines[0]) == 0).sum() * 3 > rows:
                 self.findings.note("Many rows share a time and no column tells them apart: each is kept as a reading.")
-            if len(block.times):
+            if rows:
                 yield block
         if self.timeless > max(5, self.rows // 10):
             raise FileError(
@@ -110,14 +104,10 @@ class Scan:
         findings.label = findings.label or layout.label
         findings.long |= layout.sensor is not None
         if layout.time and (self.clock is None or self.clock.columns != layout.time):
-            self.clock = Clock(self.options, layout.time, self.source.heading, self._all_frames, findings.note)
+            self.clock = Clock(self.options, layout.time, self.source.heading, self.all_frames, findings.note)
         for name in layout.quality.values():
-            self.qualities.setdefault(name, Quality(name, self.again, findings.note))
+            self.qualities.setdefault(name, Quality(name, self.source.frames, findings.note))
         return layout
-
-    def _all_frames(self) -> Iterator[pl.DataFrame]:
-        for source in (self.source, *self.others):
-            yield from source.frames({})
 
     def _block(self, frame: pl.DataFrame, layout: Layout) -> Block:
         if layout.sensor:  # WinCC logs its own starts and stops among the tags.
@@ -125,8 +115,7 @@ class Scan:
         series, channels = _series(frame, layout)
         if self.clock:
             times = self.clock.read(frame, frame[LINE], series)
-            kept = np.isfinite(times)
-            if not kept.all():
+            if not (kept := np.isfinite(times)).all():
                 self._check_timeless(frame.filter(~kept), layout)
         else:
             cells = frame.drop(LINE)
@@ -134,37 +123,25 @@ class Scan:
             filled = np.any([as_text(column).is_not_null().to_numpy() for column in cells], axis=0)
             kept = filled & ~summary.to_numpy()
             times = np.cumsum(kept) + (self.findings.rows - 1.0)
-        if not kept.all():
-            frame, times, series = frame.filter(kept), times[kept], series[kept]
+        frame, times, series = frame.filter(kept), times[kept], series[kept]
         self.numbers.look(pl.DataFrame([frame[name] for name in layout.values]))
-        bad = {name: self.qualities[name].bad(frame) for name in set(layout.quality.values())}
-        values, known = np.empty((len(layout.values), len(frame))), self.findings.channels
-        numbered = [[known.setdefault(channel, len(known)) for channel in row] for row in channels]
+        bad = {flag: self.qualities[flag].bad(frame) for flag in set(layout.quality.values())}
+        lines, known = np.empty((2 + len(layout.values), len(frame))), self.findings.channels
+        lines[0], lines[1] = times, faults(frame[layout.label]).to_numpy() if layout.label else 0
         for i, name in enumerate(layout.values):
-            parsed = self.numbers.read(frame[name], frame[LINE])
-            values[i] = np.where(np.isin(parsed.values, list(NO_VALUE)), np.nan, parsed.values)
-            if name in layout.quality:
-                values[i, bad[layout.quality[name]]] = np.nan
-            self._tally(values[i], parsed, series, [row[i] for row in channels], frame[LINE])
-            self._speed_up(frame[name], parsed.plain_mark)
-        labels = faults(frame[layout.label]).to_numpy() if layout.label else np.zeros(len(frame), bool)
-        return Block(times, series, labels, values, numbered)
-
-    def _speed_up(self, column: pl.Series, mark: str | None) -> None:
-        """Have the CSV parser itself read a column for as long as it holds plain numbers."""
-        if mark and mark not in self.floats.values():
-            self.floats.clear()
-        if mark:
-            self.floats[column.name] = mark
-        elif column.dtype == pl.String:
-            self.floats.pop(column.name, None)
+            values, odd = self.numbers.read(frame[name], frame[LINE])
+            missing = np.isin(values, list(NO_VALUE)) | (name in layout.quality and bad[layout.quality[name]])
+            lines[2 + i] = np.where(missing, np.nan, values)
+            own = [row[i] for row in channels]
+            self._count(lines[2 + i], series, own)
+            if odd is not None:
+                self._note_odd(odd.with_columns(series=series[odd["row"]], line=frame[LINE].gather(odd["row"])), own)
+        return Block(lines, series, [[known.setdefault(channel, len(known)) for channel in row] for row in channels])
 
     def _check_timeless(self, frame: pl.DataFrame, layout: Layout) -> None:
         """Blank rows, footers and repeated headers can go. A reading whose time is garbled cannot."""
-        has_values = np.zeros(len(frame), bool)
-        for name in layout.values:
-            has_values |= np.isfinite(self.numbers.read(frame[name], frame[LINE]).values)
-        frame = frame.filter(has_values)
+        values = [self.numbers.read(frame[name], frame[LINE]).values for name in layout.values]
+        frame = frame.filter(np.isfinite(np.reshape(values, (-1, len(frame)))).sum(axis=0) > 0)
         for line, cell in zip(frame[LINE], as_text(stamps(frame, layout.time)), strict=True):
             if cell and re.search(r"\d", cell) and not re.match(f"{_SUMMARY}|#", cell):
                 order = self.clock and self.clock.order
@@ -175,45 +152,28 @@ class Scan:
             self.timeless += 1
             self.first_timeless = self.first_timeless or line
 
-    def _tally(
-        self,
-        values: NDArray[np.float64],
-        parsed: Parsed,
-        series: NDArray[np.intp],
-        channels: list[Channel],
-        lines: pl.Series,
-    ) -> None:
-        def count(mask: NDArray[np.bool_]) -> list[int]:
-            if len(channels) == 1:
-                return [int(np.count_nonzero(mask))]
-            return list(map(int, np.bincount(series[mask], minlength=len(channels))))
-
-        def firsts(cells: pl.Series | None) -> Iterator[tuple[int, int, str, int]]:
-            if cells is not None and cells.null_count() < len(cells):
-                rows = pl.DataFrame(
-                    {"series": series[parsed.rows], "line": lines.to_numpy()[parsed.rows], "cell": cells}
-                ).drop_nulls()
-                by = ["series", "cell"] if cells is parsed.units else ["series"]
-                found = rows.group_by(by, maintain_order=True).agg(pl.all().first(), pl.len())
-                yield from found.select("series", "line", "cell", "len").iter_rows()
-
-        tallies = [self.findings.tallies[channel] for channel in channels]
-        finite = np.isfinite(values)
-        counts = count(finite), count(np.isinf(values)), count(finite & (values != 0) & (values != 1))
-        for tally, numbers, switches, analogue in zip(tallies, *counts, strict=True):
+    def _count(self, values: NDArray[np.float64], series: NDArray[np.intp], channels: list[Channel]) -> None:
+        kinds = np.isfinite(values), np.isinf(values), np.isfinite(values) & (values != 0) & (values != 1)
+        counts = (np.bincount(series[kind], minlength=len(channels)).tolist() for kind in kinds)
+        for channel, numbers, switches, analogue in zip(channels, *counts, strict=True):
+            tally = self.findings.tallies[channel]
             tally.numbers += numbers
             tally.switches += switches
             tally.analogue |= analogue > 0
-        for i, line, cell, times in firsts(parsed.text):
-            tallies[i].texts += times
-            tallies[i].example = tallies[i].example or f"{cell[:40]!r} on line {line}"
-        for i, line, unit, _ in firsts(parsed.units):
-            if tallies[i].unit not in (None, unit) and not self.options.excludes(channels[i][1]):
+
+    def _note_odd(self, cells: pl.DataFrame, channels: list[Channel]) -> None:
+        firsts = cells.group_by("series", "unit", maintain_order=True).agg(pl.first("line", "text"), pl.len())
+        for series, unit, line, text, count in firsts.iter_rows():
+            tally, name = self.findings.tallies[channels[series]], channels[series][1]
+            if unit is None:
+                tally.texts += count
+                tally.example = tally.example or f"{text[:40]!r} on line {line}"
+            elif tally.unit not in (None, unit) and not self.options.excludes(name):
                 raise FileError(
-                    f"line {line}: {channels[i][1]!r} changes its unit from {tallies[i].unit} to {unit}. "
+                    f"line {line}: {name!r} changes its unit from {tally.unit} to {unit}. "
                     "Export plain numbers (in Grafana, turn off Formatted data), or --exclude it"
                 )
-            tallies[i].unit = unit
+            tally.unit = unit or tally.unit
 
 
 def _series(frame: pl.DataFrame, layout: Layout) -> tuple[NDArray[np.intp], list[list[Channel]]]:

@@ -7,12 +7,11 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from io import TextIOWrapper
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile
 
 import ftfy
@@ -28,10 +27,9 @@ _HEAD = 1 << 20
 _COMMENT = re.compile(r"^[ \t]*(#|//|```).*", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class FileSource:
+class FileSource(NamedTuple):
     path: Path
-    frames: Callable[[dict[str, str]], Iterator[pl.DataFrame]]  # See Delimited.frames; can be called again.
+    frames: Callable[[], Iterator[pl.DataFrame]]
     heading: str = ""
     usual_decimal: str | None = "."
     note: str | None = None
@@ -63,7 +61,7 @@ def open_source(path: Path, options: ReadOptions) -> FileSource:
     if not head.strip(b"\0 \t\r\n"):
         raise FileError("it is empty. Export it again")
     if head.startswith(b"PAR1"):
-        return FileSource(path, lambda _: _parquet(path))
+        return FileSource(path, lambda: _parquet(path))
     if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         return _workbook(path, options.sheet)
     if len(head) == _HEAD:  # The cut may have gone through a character. Pairs of bytes keep UTF-16 whole.
@@ -72,14 +70,11 @@ def open_source(path: Path, options: ReadOptions) -> FileSource:
     with open_text() as text:
         first = [line.strip() for line in islice(text, 5) if line.strip() and not _COMMENT.match(line)]
     objects = any(line.startswith("{") and line.rstrip(",").endswith("}") for line in first[:2])
-    if (
-        first
-        and re.match(r'\[\s*([\[{]|$)|\{\s*("|$)', first[0])
-        and not (objects and first[1:] and first[0][0] == "{")
-    ):
-        return FileSource(path, lambda _: _records(_json_document(open_text)))
+    opens = first and re.match(r'\[\s*([\[{]|$)|\{\s*("|$)', first[0])
+    if opens and not (objects and first[1:] and first[0][0] == "{"):
+        return FileSource(path, lambda: _records(_json_document(open_text)))
     if objects:
-        return FileSource(path, lambda _: _records(_json_lines(open_text)))
+        return FileSource(path, lambda: _records(_json_lines(open_text)))
     table = Delimited(open_text)
     note = None if table.named else "There is no header, so columns are named by their position."
     return FileSource(path, table.frames, table.heading, None if table.separator == ";" else ".", note)
@@ -163,7 +158,7 @@ def _workbook(path: Path, wanted: str | None) -> FileSource:
     note = f"Sheet {' continued on '.join(repr(name) for name, _ in parts)} was read."
     if tables:
         note += f" Give --sheet for another: {', '.join(map(repr, tables))}."
-    return FileSource(path, lambda _: iter(frames), parts[0][1].heading, note=note if tables or parts[1:] else None)
+    return FileSource(path, lambda: iter(frames), parts[0][1].heading, note=note if tables or parts[1:] else None)
 
 
 def _json_document(open_text: Callable[[], Any]) -> Iterator[tuple[int, Any]]:
@@ -215,8 +210,7 @@ def _records(records: Iterator[tuple[int, Any]]) -> Iterator[pl.DataFrame]:
             if not isinstance(record, dict):
                 raise FileError(f"line {line} is not a JSON object: {str(record)[:40]!r}. Remove it")
             rows.append(dict(_flat(record.items(), "")))
-            if not rows[-1].keys() <= names.keys():
-                names |= dict.fromkeys(rows[-1])
+        names |= dict.fromkeys(chain.from_iterable(rows))
         columns = {name: _column([row.get(name) for row in rows]) for name in names}
         yield _named(pl.DataFrame(columns), [line for line, _ in batch])
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,16 +23,13 @@ from rbmwatch.files.time_column import by_own_times
 _CHUNK_CELLS = 1 << 21
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(NamedTuple):
     times: NDArray[np.float64]  # Epoch seconds, or row numbers from 0 in a table that is not timed.
     values: NDArray[np.float64]  # Rows by sensors; NaN is missing.
     labels: NDArray[np.bool_] | None
 
 
 class _Spooled(NamedTuple):
-    """A block in the temporary file: a line of times, one of labels, and one for each column of values."""
-
     first: float
     last: float
     file: int
@@ -51,9 +48,7 @@ class _Spool:
 
     def add(self, block: Block, file: int) -> _Spooled:
         """The rows of each series stand together, so that one machine can be read without the others."""
-        lines, position = np.vstack([block.times, block.labels, block.values]), self.path.stat().st_size
-        if len(block.channels) > 1:
-            lines = lines[:, np.argsort(block.series, kind="stable")]
+        lines, position = block.lines.take(np.argsort(block.series, kind="stable"), axis=1), self.path.stat().st_size
         try:
             with self.path.open("ab") as stream:
                 stream.write(lines.ravel().data)
@@ -62,20 +57,6 @@ class _Spool:
         bounds = np.cumsum([0, *np.bincount(block.series, minlength=len(block.channels))])
         runs = [(line, *bounds[i : i + 2], c) for i, row in enumerate(block.channels) for line, c in enumerate(row, 2)]
         return _Spooled(lines[0].min(), lines[0].max(), file, position, lines.shape, np.array(runs, int).reshape(-1, 4))
-
-
-class _Merged(NamedTuple):
-    """Whole readings, with `values` in two dimensions, or else single samples of `sensors`."""
-
-    times: NDArray[np.float64]
-    order: NDArray[np.intp]
-    files: NDArray[np.intp]
-    labels: NDArray[np.bool_]
-    sensors: NDArray[np.intp]
-    values: NDArray[np.float64]
-
-    def take(self, which: slice | NDArray[Any]) -> "_Merged":
-        return _Merged._make(array[which] for array in self)
 
 
 def read(paths: os.PathLike[str] | Iterable[os.PathLike[str]], options: ReadOptions | None = None) -> "Table":
@@ -149,17 +130,20 @@ class Table:
 
     def chunks(self) -> Iterator[Chunk]:
         """All rows in ascending time; those of equal time keep the order of the files."""
-        for rows in self._in_order():
-            if self._long:
+        waiting = pl.DataFrame()
+        for block, until in zip(self._blocks, [*(block.first for block in self._blocks[1:]), np.inf], strict=True):
+            # Only the blocks that overlap in time are held together, and rows of one time are never parted.
+            rows = pl.concat([waiting, self._load(block)]).sort("time", "position", maintain_order=True)
+            cut = rows["time"].search_sorted(until, "left")
+            rows, waiting = rows[:cut], rows[cut:]
+            if self._long or ((rows["time"].diff() == 0) & (rows["file"].diff() != 0)).any():
                 yield from self._pivot(rows)
-            elif ((np.diff(rows.times) == 0) & (np.diff(rows.files) != 0)).any():
-                row, sensors = np.nonzero(~np.isnan(rows.values))
-                whole = rows._replace(values=rows.times).take(row)
-                yield from self._pivot(whole._replace(sensors=sensors, values=rows.values[row, sensors]))
-            else:
-                yield Chunk(rows.times, rows.values, rows.labels if self.label else None)
+            elif cut:
+                times, values, labels = (rows[name].to_numpy(writable=True) for name in ("time", "value", "label"))
+                yield Chunk(times, values, labels if self.label else None)
 
-    def _load(self, block: _Spooled) -> _Merged:
+    def _load(self, block: _Spooled) -> pl.DataFrame:
+        """A row for each sample if the table is long, and otherwise for each reading, with an array of values."""
         lines = np.memmap(self._spool.path, np.float64, "r", block.position, block.shape)
         values = [np.array(lines[line, start:end]) for line, start, end, _ in block.runs]
         for own, sensor in zip(values, block.runs[:, 3], strict=True):
@@ -173,53 +157,26 @@ class Table:
             cells = np.full((len(rows), len(self.tags)), np.nan)
             cells[:, block.runs[:, 3]] = np.transpose(values)
         times, labels = np.asarray(lines[:2, rows])
-        order, files = np.full(len(rows), block.position), np.full(len(rows), block.file)
-        merged = _Merged(times, order, files, labels > 0, sensors, cells)
-        if self._long or self._is_part:
-            return merged.take(np.flatnonzero(~np.isnan(cells).reshape(len(rows), -1).all(axis=1)))
-        return merged
+        frame = pl.DataFrame({"time": times, "label": labels > 0, "sensor": sensors, "value": cells})
+        frame = frame.with_columns(file=block.file, position=pl.lit(block.position, pl.Int64))
+        return frame.filter(~np.isnan(cells).reshape(len(rows), -1).all(axis=1)) if self._is_part else frame
 
-    def _in_order(self) -> Iterator[_Merged]:
-        """A merge that holds only the blocks that overlap in time, and never parts rows of one time."""
-        waiting: _Merged | None = None
-        for block, following in zip(self._blocks, [*self._blocks[1:], None], strict=True):
-            rows = self._load(block)
-            if waiting is not None and len(waiting.times):
-                rows = _Merged._make(map(np.concatenate, zip(waiting, rows, strict=True)))
-            steps = np.diff(rows.times)
-            if ((steps < 0) | ((steps == 0) & (np.diff(rows.order) < 0))).any():
-                rows = rows.take(np.lexsort((rows.order, rows.times)))
-            cut = int(np.searchsorted(rows.times, following.first if following else np.inf))
-            waiting = rows.take(slice(cut, None))
-            if cut:
-                yield rows.take(slice(cut))
-
-    def _pivot(self, samples: _Merged) -> Iterator[Chunk]:
+    def _pivot(self, rows: pl.DataFrame) -> Iterator[Chunk]:
         """One row for each time, and a further row for each further value that a sensor has at that time."""
-        if not len(samples.times):
-            return
-        if np.ptp(samples.files):  # Exports that overlap hold the same samples twice.
-            same = ["times", "sensors", "values"]
-            once = pl.struct(*same, pl.int_range(pl.len()).over(*same, "files")).is_first_distinct()
-            samples = samples.take(pl.DataFrame(samples._asdict()).select(once).to_series().to_numpy())
-        moment = np.cumsum(np.diff(samples.times, prepend=-np.inf) != 0)
-        repeats = _occurrence(moment * len(self.sensors) + samples.sensors)
-        order = np.argsort(moment * (repeats.max() + 1) + repeats, kind="stable")
-        (times, _, _, labels, sensors, values), repeats = samples.take(order), repeats[order]
-        new = (np.diff(times, prepend=-np.inf) != 0) | (np.diff(repeats, prepend=0) != 0)
-        starts, row = np.flatnonzero(new), np.cumsum(new) - 1
-        size = max(1, _CHUNK_CELLS // len(self.sensors))
-        for first in range(0, len(starts), size):
-            heads, span = starts[first : first + size], slice(*np.searchsorted(row, [first, first + size]))
-            dense = np.full((len(heads), len(self.sensors)), np.nan)
-            dense[row[span] - first, sensors[span]] = values[span]
-            marked = np.logical_or.reduceat(labels[span], heads - heads[0]) if self.label else None
-            yield Chunk(times[heads], dense, marked)
-
-
-def _occurrence(keys: NDArray[np.intp]) -> NDArray[np.intp]:
-    """How many times each key has come before."""
-    order, position = np.argsort(keys, kind="stable"), np.arange(len(keys))
-    counts = np.empty_like(position)
-    counts[order] = position - np.maximum.accumulate(np.where(np.diff(keys[order], prepend=-1) != 0, position, 0))
-    return counts
+        if not self._long:
+            rows = rows.with_columns(pl.col("value").arr.to_list(), sensor=pl.int_ranges(len(self.tags)))
+            rows = rows.explode("sensor", "value")
+        samples, earlier = rows.drop_nans("value"), pl.int_range(pl.len())
+        if samples["file"].n_unique() > 1:  # Exports that overlap hold the same samples twice.
+            same = ["time", "sensor", "value"]
+            samples = samples.filter(pl.struct(*same, earlier.over(*same, "file")).is_first_distinct())
+        samples = samples.with_columns(row=pl.col("time").rle_id())
+        if samples.n_unique(pl.col("row").cast(pl.Int64) * len(self.tags) + pl.col("sensor")) < len(samples):
+            samples = samples.with_columns(repeat=earlier.over("row", "sensor")).sort("time", "repeat")
+            samples = samples.with_columns(row=pl.struct("time", "repeat").rle_id())
+        size = max(1, _CHUNK_CELLS // len(self.tags))
+        for _, part in samples.group_by(pl.col("row") // size, maintain_order=True):
+            heads = part.group_by("row", maintain_order=True).agg(pl.first("time"), pl.col("label").any())
+            dense = np.full((len(heads), len(self.tags)), np.nan)
+            dense[(part["row"] % size).to_numpy(), part["sensor"].to_numpy()] = part["value"].to_numpy()
+            yield Chunk(heads["time"].to_numpy(writable=True), dense, heads["label"].to_numpy() if self.label else None)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -46,11 +46,7 @@ def find_time(frame: pl.DataFrame, samples: dict[str, list[str]]) -> tuple[str, 
 
     found = [name for name in samples if _is_stamp(frame[name], samples[name])]
     by_words = {words(name): name for name in samples}
-    parts = []
-    for part in ("year", "month", "day", "hour", "minute", "second"):
-        if part not in by_words:
-            break
-        parts.append(by_words[part])
+    parts = [by_words[part] for part in takewhile(by_words.get, ("year", "month", "day", "hour", "minute", "second"))]
     if found:
         return with_clock(max(found, key=merit), samples)
     if len(parts) >= 3:
@@ -99,7 +95,7 @@ def with_clock(name: str, samples: dict[str, list[str]]) -> tuple[str, ...]:
 
 def by_own_times(source: FileSource, options: ReadOptions) -> list[FileSource]:
     """A historian's "time, a, time, b" as one source for each sensor: the first column's times are wrong for b."""
-    frame = next(source.frames({}), pl.DataFrame({LINE: []})).drop(LINE)
+    frame = next(source.frames(), pl.DataFrame({LINE: []})).drop(LINE)
     names = [name for name in frame.columns if not options.names(name)]
     cuts = [i for i, name in enumerate(names) if is_time_name(name) and _is_stamp(frame[name], sample(frame[name]))]
     step = cuts[1] - cuts[0] if len(cuts) > 1 else 0
@@ -117,7 +113,7 @@ def by_own_times(source: FileSource, options: ReadOptions) -> list[FileSource]:
         grouped = {name for group in groups for name in group}
 
         def part(others: set[str]) -> FileSource:
-            return replace(source, frames=lambda floats: (f.drop(others, strict=False) for f in source.frames(floats)))
+            return source._replace(frames=lambda: (frame.drop(others, strict=False) for frame in source.frames()))
 
         return [part(grouped - set(group)) for group in groups]
     first, second = names[cuts[0]], names[cuts[1]]

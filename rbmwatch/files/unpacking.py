@@ -22,9 +22,7 @@ def _check_growth(unpacked: int, packed: int, remedy: str) -> None:
 def check_gzip(stream: GzipFile) -> None:
     """Against the part of the file read so far, so that the refusal comes early."""
     while stream.read(1 << 20):
-        _check_growth(
-            stream.tell(), os.lseek(stream.fileno(), 0, os.SEEK_CUR), "If it does hold readings, unpack it first"
-        )
+        _check_growth(stream.tell(), os.lseek(stream.fileno(), 0, os.SEEK_CUR), "If it holds readings, unpack it")
 
 
 def check_workbook(path: Path) -> None:

@@ -19,22 +19,16 @@ def write_csv(
     columns: Sequence[NDArray[Any] | Sequence[str | None]] | NDArray[Any],
     header: bool = True,
 ) -> None:
-    """Write one chunk of rows: `time` unless `times` is None, then one column for each of `names`.
-
-    `columns` holds one array or list for each name (`values.T` will do). NaN and None are written as empty cells,
-    booleans as 1 and 0.
-    """
+    """One chunk of rows, after a column `time` unless `times` is None. NaN and None are empty; booleans are digits."""
     series = [_cells(column) for _, column in zip(names, columns, strict=True)]
     if times is not None:
         names = ["time", *names]
-        series.insert(0, _rfc3339(times))
+        micros = pl.Series(np.rint(times * 1e6), nan_to_null=True).cast(pl.Int64)
+        series.insert(0, micros.cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ"))
     # Through a buffer, so that a closed pipe or a full disk is Python's own OSError.
     out = io.BytesIO()
-    if header:
-        pl.DataFrame([_cells([name]).alias(str(i)) for i, name in enumerate(names)]).write_csv(
-            out, include_header=False
-        )
-    pl.DataFrame({str(i): column for i, column in enumerate(series)}).write_csv(out, include_header=False)
+    for cells in [[_cells([name]) for name in names]] * header + [series]:
+        pl.DataFrame({str(i): column for i, column in enumerate(cells)}).write_csv(out, include_header=False)
     stream.write(out.getbuffer())
 
 
@@ -45,8 +39,3 @@ def _cells(column: NDArray[Any] | Sequence[str | None]) -> pl.Series:
     if series.dtype == pl.String:
         return series.replace("", None).str.replace(f"^({FORMULA})", "'${1}")
     return series.cast(pl.UInt8) if series.dtype == pl.Boolean else series
-
-
-def _rfc3339(times: NDArray[np.float64]) -> pl.Series:
-    micros = pl.Series(np.rint(times * 1e6), nan_to_null=True).cast(pl.Int64)
-    return micros.cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
