@@ -9,12 +9,13 @@ from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
-from rbmwatch.backtest.run import Backtest
+from rbmwatch.backtest.run import Backtest, Training
 from rbmwatch.config.settings import Settings
 from rbmwatch.engine import Engine
 from rbmwatch.events import Alert
 from rbmwatch.files import Table
 from rbmwatch.learn.jobs import Outcome
+from rbmwatch.learn.periods import outlasting
 from rbmwatch.store import Store
 
 FACTORS = (0.5, 0.7, 1.0, 1.2, 1.5)
@@ -34,12 +35,17 @@ def rescored(result: Backtest, table: Table, factor: float) -> Backtest:
                 rows = slice(start, start := min(max(due, start + 1), start + _MOST_ROWS))
                 engine.add_table(name, table.sensors, chunk.times[rows], chunk.values[rows], table.sparse)
                 while waiting and waiting[0].time <= engine.now:
-                    training = waiting.popleft()
-                    outcome = Outcome("accepted", "", training.model, training.covered, habits=training.habits)
-                    engine.finish(engine.job(name), outcome)
+                    engine.finish(engine.job(name), _outcome(waiting.popleft(), engine))
             alerts |= {alert.id: alert for alert in engine.changes().published}
     anomalies = {key: a for key, a in alerts.items() if a.kind == "anomaly" and key not in result.alerts}
     return replace(result, alerts=anomalies | {key: a for key, a in result.alerts.items() if a.kind != "anomaly"})
+
+
+def _outcome(training: Training, engine: Engine) -> Outcome:
+    """As if this engine had asked for it, so that its own lasting alerts end as learned."""
+    alerts = engine.overview.open_alerts()
+    learned = {a.id: [cause.key for cause in outlasting(a, engine.now, training.covered)] for a in alerts}
+    return Outcome("accepted", "", training.model, training.covered, learned, training.habits)
 
 
 def _scaled(settings: Settings, asset: str, factor: float) -> Settings:

@@ -158,7 +158,7 @@ def test_a_long_history_stays_small_and_keeps_its_spikes(reader, site):
     series = packed([(History.plain(times, values), values / 2)], times, 3, [], 100_000)
     assert len(json.dumps(series)) < 150_000
     own = site.studies["new"]
-    site.write({"new": replace(own, details=own.details | {"series": series})})
+    site.write({"new": replace(own, details=own.details | {"series": series, "sensors": own.details["sensors"][:3]})})
     reader.reload()
     found = reader.evaluate(
         """async ([start, end]) => {

@@ -58,6 +58,7 @@ def test_a_closed_alert_says_how_it_ended_and_a_sensor_what_it_was_taken_for(sit
 
     def amend(answer):
         answer["alerts"] = [closed | {"id": str(word), "resolution": word} for word in resolutions]
+        answer["alerts"][1]["verdict"] = "accepted"
         answer["sensors"] = [sensor | {"kind": kind} for sensor, kind in zip(answer["sensors"], kinds, strict=True)]
 
     site.amend(page, "asset", amend)
