@@ -39,7 +39,7 @@ class Numbers:
         self.grouped: dict[str, bool] = {}  # Whether 118,118,118 is one number in a column.
 
     def look(self, frame: pl.DataFrame) -> None:
-        self.mark = self.mark or _shown(column.head(2000) for column in frame)
+        self.mark = self.mark or _shown(column.head(200) for column in frame)
 
     def read(self, column: pl.Series, lines: pl.Series) -> Parsed:
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
@@ -96,7 +96,7 @@ class Numbers:
 
 
 def finite(values: pl.Series) -> NDArray[np.float64]:
-    return np.nan_to_num(values.to_numpy(), nan=np.nan, posinf=np.nan, neginf=np.nan)
+    return np.where(np.isinf(array := values.to_numpy()), np.nan, array)
 
 
 def _shown(columns: Iterable[pl.Series]) -> str | None:

@@ -159,7 +159,7 @@ class Table:
         times, labels = np.asarray(lines[:2, rows])
         frame = pl.DataFrame({"time": times, "label": labels > 0, "sensor": sensors, "value": cells})
         frame = frame.with_columns(file=block.file, position=pl.lit(block.position, pl.Int64))
-        return frame.filter(~np.isnan(cells).reshape(len(rows), -1).all(axis=1)) if self._is_part else frame
+        return frame.filter(np.isfinite(cells).reshape(len(rows), -1).sum(axis=1) > 0) if self._is_part else frame
 
     def _pivot(self, rows: pl.DataFrame) -> Iterator[Chunk]:
         """One row for each time, and a further row for each further value that a sensor has at that time."""
