@@ -96,7 +96,9 @@ class Wording(NamedTuple):
             paragraphs = []
             for heading, alerts in parts.items():
                 paragraphs += [self._entry(heading, alerts[0])] if alone else self._part(heading, alerts, detail)
-            paragraphs += [_shortened(digest, 200 >> step) for digest in digests]
+            for digest in digests:
+                paragraphs += [Paragraph([digest.title])] if len(batch) > 1 else []
+                paragraphs.append(_shortened(digest, 200 >> step))
             if self.page and not (paragraphs[-1].link or all(paragraph.link for paragraph in paragraphs)):
                 paragraphs.append(Paragraph([], self.page))
             yield Draft(title, tone, paragraphs)
@@ -107,7 +109,7 @@ class Wording(NamedTuple):
             return [Paragraph([f"{heading.counted(len(alerts))}, since {since}", *_names(alerts, detail.names)])]
         paragraphs = [self._entry(heading, alert) for alert in alerts[: detail.paragraphs]]
         if rest := alerts[detail.paragraphs :]:
-            lines = [("And " if paragraphs else "") + heading.counted(len(rest))]
+            lines = [f"And {len(rest)} more" if paragraphs else heading.counted(len(rest))]
             lines += [_headline(heading, alert) for alert in rest[: detail.lines]]
             paragraphs.append(Paragraph(lines + _names(rest[detail.lines :], detail.names)))
         return paragraphs
@@ -118,6 +120,8 @@ class Wording(NamedTuple):
             span = f"From {start} to {self._time(alert.end)}"
         elif heading is Heading.REMINDER:
             span = f"Open since {start}, and nobody has acknowledged it"
+        elif heading is Heading.NOTE:
+            span = f"A note, since {start}"
         else:
             span = f"Since {start}"
         facts = [span, *(f"{key} {value}" for key, value in alert.labels.items()), f"alert {alert.id}"]
