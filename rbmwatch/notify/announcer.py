@@ -26,7 +26,7 @@ class Announcer:
         self._roster = Roster(store.departed(), committer)
         self._devices = home_assistant.Devices(engine, sink, self._roster)
         self._devices.had_buttons = bool(store.get("had_buttons"))
-        self._scores = home_assistant.Scores(engine, sink)
+        self._scores = home_assistant.ScoreTopics(engine, sink)
         self._device_courier = Courier(self._devices)
         self._state_courier = Courier(StateTopics(engine, sink, self._roster))
         self._score_courier = Courier(self._scores)

@@ -11,16 +11,18 @@ from rbmwatch.notify.notifier import Item, Notifier, failure
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = 100_000
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 300.0
 
 
 class Courier(Generic[Item]):
     """Owns what waits for one notifier, and when to try again. `finished` learns whether an item was delivered."""
 
-    def __init__(self, notifier: Notifier[Item], finished: Callable[[Item, bool], None] = lambda *_: None) -> None:
+    def __init__(
+        self, notifier: Notifier[Item], finished: Callable[[Item, bool], None] = lambda *_: None, most: float = math.inf
+    ) -> None:
         self.notifier = notifier
         self._finished = finished
+        self._most = most  # beyond this, the oldest is given up
         self._waiting: OrderedDict[Item, None] = OrderedDict()  # all that is unfinished, oldest first
         self._due: OrderedDict[Item, None] = OrderedDict()  # those of them that this round has yet to try
         self._flying: deque[tuple[list[Item], Future[None]]] = deque()
@@ -43,7 +45,7 @@ class Courier(Generic[Item]):
     def add(self, item: Item) -> None:
         """An item that waits already keeps its place."""
         self._waiting[item] = self._due[item] = None
-        if len(self._waiting) > MOST_WAITING:
+        if len(self._waiting) > self._most:
             oldest = next(iter(self._waiting))
             self.discard(oldest)
             self._finished(oldest, False)

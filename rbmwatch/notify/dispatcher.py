@@ -25,6 +25,8 @@ from rbmwatch.store.commits import Committer
 
 log = logging.getLogger(__name__)
 
+_MOST_WAITING = 100_000
+
 
 @dataclass
 class _Pipeline:
@@ -72,7 +74,8 @@ class Dispatcher:
         stored = self._outbox.claim()
         pipelines = {}
         for channel in (self._mqtt, *channels):
-            pipeline = before.pop(channel.key, None) or _Pipeline(channel, Courier(channel.notifier, self._finish))
+            pipeline = before.pop(channel.key, None)
+            pipeline = pipeline or _Pipeline(channel, Courier(channel.notifier, self._finish, _MOST_WAITING))
             pipeline.channel = channel
             pipeline.courier.notifier = channel.notifier
             pipeline.courier.hurry()

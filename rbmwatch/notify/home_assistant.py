@@ -72,11 +72,11 @@ class Devices(BrokerNotifier[str]):
         self.attributes.pop(name, None)
 
 
-class Scores(BrokerNotifier[str]):
+class ScoreTopics(BrokerNotifier[str]):
     """Not retained: an old score would pass for a fresh one."""
 
     name = "Home Assistant"
-    latest: dict[str, float]
+    latest: dict[str, float]  # by asset, set before any is due
 
     def send(self, batch: list[str]) -> Future[None]:
         settings = self._engine.settings

@@ -3,7 +3,6 @@ from concurrent.futures import Future
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rbmwatch.notify import courier
 from rbmwatch.notify.courier import Courier
 from rbmwatch.notify.notifier import DeliveryError, Notifier
 
@@ -75,10 +74,9 @@ def test_news_of_an_item_in_flight_is_not_lost_when_only_the_older_gets_through(
     assert [batch for batch, _ in notifier.attempts] == [["a"]]
 
 
-def test_a_full_queue_gives_up_its_oldest(monkeypatch):
-    monkeypatch.setattr(courier, "MOST_WAITING", 2)
+def test_a_full_queue_gives_up_its_oldest():
     finished = []
-    carrier = Courier(Manual(), lambda *outcome: finished.append(outcome))
+    carrier = Courier(Manual(), lambda *outcome: finished.append(outcome), most=2)
     for item in "abc":
         carrier.add(item)
     assert (finished, list(carrier)) == ([("a", False)], ["b", "c"])
