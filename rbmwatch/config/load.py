@@ -83,4 +83,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         return f"{key}: unknown key; configs/full.toml lists them all"
+    if problem["type"] == "tuple_type":
+        sections = isinstance(problem["input"], dict)
+        return f"{key}: must be a list; " + (f"write [[{key}]] above each entry" if sections else "put it in [ ]")
     return f"{key}: {problem['msg'].removeprefix('Value error, ')}"

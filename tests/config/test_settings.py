@@ -79,6 +79,8 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
         ("[model]\nsensitivity = 2000", "model.sensitivity"),
         ('[assets.a]\noff_when = "rpm"', "assets.a.off_when"),
         ("[assets.a.limits]\nx = {min = 2, max = 1}", "assets.a.limits.x"),
+        ('[alerts.routes]\nurl = "slack://hunter2"', r"write \[\[alerts.routes]] above"),
+        ('[mqtt]\ntopics = "a/#"', "mqtt.topics: must be a list"),
         ("[mqtt", "not valid TOML"),
     ],
 )
