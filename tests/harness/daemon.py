@@ -9,14 +9,15 @@ import sys
 from prometheus_client.parser import text_string_to_metric_families
 
 from rbmwatch.demo.pump import Pump
-from tests.harness.processes import Server, fetch, free_port, until
+from tests.harness.processes import PATIENCE, Server, fetch, free_port, until
 
 RBMWATCH = [sys.executable, "-m", "rbmwatch"]
 START = 1_700_000_000
 
 
 def cli(*arguments, status=0, **options):
-    result = subprocess.run([*RBMWATCH, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options)
+    command = [*RBMWATCH, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr
     return result

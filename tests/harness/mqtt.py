@@ -35,11 +35,18 @@ class Probe:
             self.client.username_pw_set(*login)
         self.client.reconnect_delay_set(1, 1)
         self.client.on_connect = lambda client, *_: client.subscribe(topic, 1)
-        self.client.on_subscribe = lambda *_: self._subscribed.set()
+        self.client.on_subscribe = partial(self._on_subscribe, topic)
         self.client.on_message = lambda _client, _data, message: self.messages.append((message.topic, message.payload))
         self.client.connect("127.0.0.1", port)
         self.client.loop_start()
         until(self._subscribed.is_set, "the probe's subscription")
+
+    def _on_subscribe(self, topic, client, _data, _key, reasons, _properties):
+        if reasons[0].is_failure:  # as by a cluster that is electing a leader
+            time.sleep(0.2)
+            client.subscribe(topic, 1)
+        else:
+            self._subscribed.set()
 
     def publish(self, topic, *payloads, retain=False):
         """Returns once the broker has accepted them all. A dict is sent as JSON."""

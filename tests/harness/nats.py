@@ -4,7 +4,8 @@ import os
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.harness.processes import Server, free_port, program, until
+from tests.harness.mqtt import Probe
+from tests.harness.processes import Server, free_port, program
 
 CONFIG = Path(__file__).parents[2] / "deploy/nats/nats-server.conf"
 
@@ -31,5 +32,8 @@ def cluster(folder):
         nodes = [
             stack.enter_context(Node(folder, name, route, routes)) for name, route in zip("abc", routes, strict=True)
         ]
-        until(lambda: all("metadata leader" in node.log for node in nodes), "a leader")
+        # The logs cannot tell that it is ready: a node that joins after the election never names the leader.
+        for node in nodes:
+            with Probe(node.port):
+                pass
         yield nodes

@@ -10,6 +10,10 @@ import urllib.request
 
 import pytest
 
+PATIENCE = 300  # seconds, which a first compilation can need on a busy machine
+_HELD = []
+_MOST_HELD = 100
+
 
 def program(name):
     """The path of a program. Without it the test is skipped, which CI counts as a failure."""
@@ -20,12 +24,18 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """The port stays bound, so that the system gives it to nobody else while its server starts or restarts."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # which lets that server bind it too
+    holder.bind(("127.0.0.1", 0))
+    _HELD.append(holder)
+    if len(_HELD) > _MOST_HELD:
+        _HELD.pop(0).close()
+    return holder.getsockname()[1]
 
 
-def until(condition, what="", timeout=90):
-    """The first true value of `condition`. The limit is generous because a cold start compiles."""
+def until(condition, what="", timeout=PATIENCE):
+    """The first true value of `condition`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
