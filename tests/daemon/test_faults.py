@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -252,6 +253,16 @@ def test_alerts_and_states_pass_a_broker_with_many_rules_and_a_forbidden_asset(s
         until(lambda: probe.last("rbmwatch/state/plant%2Fa%2Fb%2Fc%2Fd%2Fe%2Ff%2Fg") == "alerting")
         until(lambda: (daemon.metric("readings_total"), daemon.metric("outbox_alerts")) == (40 * len(names), 1))
     assert "as plant-watch" in daemon.log
+
+
+def test_thinned_history_is_shown_by_the_command_the_api_and_the_metrics(start_daemon, tmp_path):
+    with Store(tmp_path / "daemon/state", create=True) as store:
+        store.put("thinned_at", time.time())
+        store.put("thinned_bytes", 2_500_000)
+    daemon = start_daemon()
+    assert daemon.metric("store_thinned_bytes_total") == 2_500_000
+    assert "older readings were thinned (2.5 MB" in fetch(f"{daemon.url}/api/fleet")[1]
+    assert "older readings were thinned (2.5 MB" in daemon.cli("status").stdout
 
 
 def test_probes_answer_before_anything_is_compiled(tmp_path, mosquitto):
