@@ -29,7 +29,7 @@ def backtest_all(
         name: partial(study, table, name, settings, logged.get(name, ()), lead, room) for name, table in tables.items()
     }
     studies = dict(on_all_cores("Backtesting", jobs))
-    judged = bool(log or export.whole.label)
+    judged = bool(log) or any(table.label for table in tables.values())
     for name, own in studies.items():
         if own.shortfall:
             remark(f"note: {name}: {own.shortfall}")

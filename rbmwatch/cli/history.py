@@ -55,7 +55,7 @@ def train(
     from rbmwatch.cli.tables import Export
 
     settings = o.settings_from(config, state_dir)
-    export = Export(context.params, settings, needs_time=bool(events or (asset and not out)))
+    export = Export(context.params, settings, needs_time=bool(events or not out))
     if out:
         export.only("a model file is of one machine")
     elif not asset and not export.is_named:
@@ -77,12 +77,14 @@ def score(
 ) -> None:
     """Score a file: CSV on standard output, one row for each reading."""
     from rbmwatch.cli import learning
+    from rbmwatch.cli.naming import stem
     from rbmwatch.cli.tables import Export
 
     settings, loaded = o.settings_from(config), _load(model)
     export = Export(context.params, settings)
-    if len(export.assets) > 1 and set(loaded.sensors) <= set(export.whole.sensors):  # a model of them all together
-        name, table = export.stem, export.whole
+    joint = not context.params["names"] and set(loaded.sensors) <= set(export.whole.sensors)
+    if joint and len(export.assets) > 1:  # a model of all its machines together
+        name, table = stem(files[0]), export.whole
     else:
         name, table = export.only("a model is of one machine")
     learning.score(table, name, loaded, settings, allow_missing)

@@ -38,7 +38,12 @@ class Learned(NamedTuple):
 
 
 def learn(
-    table: Table, record: AssetRecord, events: Sequence[Marked], settings: Settings, advance: Callable[[float], None]
+    table: Table,
+    record: AssetRecord,
+    events: Sequence[Marked],
+    settings: Settings,
+    keep_history: bool,
+    advance: Callable[[float], None],
 ) -> Learned:
     """Train on all of a table but its faults. `record` is what the store knows of the asset."""
     name = record.name
@@ -64,14 +69,14 @@ def learn(
         return Learned(None, [str(error)])
     covered = float(ages(history.times[running])[0])
     spanning = f", spanning {spoken(covered)}" if table.timed else ""
-    lines = [f"Trained on {model.rows} readings of {len(model.sensors)} sensors{spanning}."]
+    lines = [f"Trained on a history of {len(history.times)} readings{spanning}."]
     if not usable.all():
         lines.append(f"Left out {np.count_nonzero(~usable)} readings: known faults, or the machine was off.")
     lines += [*model.notes, *(f"Left out {sensor}: {reason}" for sensor, reason in model.left_out.items())]
     trained = f"trained on {model.rows} readings of a file"
     given = AssetRecord(0, name, sensors, model_version=1, covered=covered, last_training=trained, marks=marks)
     models = [(model_record(model, 1, time.time(), "file", covered), model.to_bytes())]
-    pages_kept = [pack(history._replace(flags=history.flags | DEVICE_TIME))] if table.timed else []
+    pages_kept = [pack(history._replace(flags=history.flags | DEVICE_TIME))] if keep_history else []
     return Learned(Parcel(given, pages_kept, models), lines)
 
 
@@ -92,7 +97,7 @@ def train_all(
     """Into the store, or else to `out`. An asset that cannot be learned does not keep the others out."""
     records = {} if out else _stored(settings)
     jobs = {
-        name: partial(learn, table, records.get(name, AssetRecord(0, name)), events.get(name, ()), settings)
+        name: partial(learn, table, records.get(name, AssetRecord(0, name)), events.get(name, ()), settings, not out)
         for name, table in tables.items()
     }
     failures, longest, size = [], 0.0, 0

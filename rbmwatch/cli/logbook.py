@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,9 @@ from rbmwatch.cli.naming import Directory, listed
 from rbmwatch.cli.output import remark
 from rbmwatch.errors import UserError
 from rbmwatch.files import FileError, ReadOptions, dates
-from rbmwatch.files.clock import Clock, as_text
-from rbmwatch.files.header import LINE
-from rbmwatch.files.sources import blamed_on, open_source
+from rbmwatch.files.clock import Clock, as_floats, as_text
+from rbmwatch.files.header import LINE, is_time_name
+from rbmwatch.files.sources import FileSource, blamed_on, open_source
 from rbmwatch.files.time_column import mostly, sample
 from rbmwatch.records import Marked
 from rbmwatch.text import words
@@ -70,6 +71,7 @@ def moment_of(text: str, option: str, options: ReadOptions, *, end: bool = False
     return float(time)
 
 
+@cache  # once, however many times are read
 def _remark(text: str) -> None:
     remark(f"note: {text}")
 
@@ -80,8 +82,9 @@ def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[st
         frame = pl.concat([frame, part], how="diagonal_relaxed")
         if len(frame) > _MOST_EVENTS:
             raise FileError(f"it has more than {_MOST_EVENTS:,} rows, which is the limit. Is it the log?")
+    frame = pl.DataFrame(list(map(_dated, frame)))
     samples = {column.name: sample(column) for column in frame.drop(LINE, strict=False)}
-    days = [name for name, cells in samples.items() if mostly(map(_is_day, cells))]
+    days = [name for name, cells in samples.items() if mostly(map(dates.is_date, cells))]
     clocks = [name for name, cells in samples.items() if mostly(map(dates.is_clock, cells))]
     texts = [name for name in samples if name not in days + clocks]
     starts, ends = _periods(frame, days, clocks, note)
@@ -105,7 +108,12 @@ def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[st
                 raise FileError(f"line {line}: {cell or ''!r} is no time that can be read. Write 2024-03-14 09:30")
         if end < start:
             raise FileError(f"line {line} ends ({cells[1]}) before it starts ({cells[0]}). Mend it")
-        rows.append((name if asset else sole or "", Marked(start, end, "fault", description=description[:500])))
+        rows.append(
+            (
+                name if asset else sole or "",
+                Marked(start, end, "fault", description=" ".join(description.split())[:500]),
+            )
+        )
     return rows
 
 
@@ -144,8 +152,14 @@ def _cells(column: pl.Series) -> pl.Series:
     return text.replace([cell for cell in text.drop_nulls().unique() if is_nothing(cell)], None)
 
 
-def _is_day(cell: str) -> bool:
-    return dates.is_date(cell) or bool(re.fullmatch(r"1\d{9}(\d{3})?(\.\d+)?", cell))
+def _dated(column: pl.Series) -> pl.Series:
+    """Numbers are times only under a name that says so: an order's number may be as large as a spreadsheet's date."""
+    named = is_time_name(column.name) or _called([column.name], _START + _END)
+    if not named or column.dtype.is_temporal() or not (found := dates.from_numbers(as_floats(column))):
+        return column
+    seconds = pl.Series(column.name, found[0].round(), nan_to_null=True).cast(pl.Int64)
+    text = _cells(pl.from_epoch(seconds)) if found[1] != "epoch" else pl.from_epoch(seconds).dt.to_string("%FT%TZ")
+    return text.fill_null(as_text(column))
 
 
 def _whole_days(cells: pl.Series) -> pl.Series:
@@ -157,7 +171,7 @@ def _times(
     cells: pl.Series, lines: pl.Series, options: ReadOptions, heading: str, note: Callable[[str], None]
 ) -> np.ndarray:
     frame = cells.to_frame("time")
-    clock = Clock(options, ("time",), heading, lambda: [frame], note)
+    clock = Clock(options, ("time",), [FileSource(Path(), lambda: iter([frame]), heading)], note)
     return clock.read(frame, lines, np.arange(len(frame)))
 
 

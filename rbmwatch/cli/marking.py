@@ -1,12 +1,16 @@
 """Commands that say what a machine's past was."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from rbmwatch.cli import options as o
 from rbmwatch.cli.options import app
-from rbmwatch.errors import UserError
+from rbmwatch.errors import UserError, unknown_asset
+
+if TYPE_CHECKING:
+    from rbmwatch.cli.naming import Directory
+    from rbmwatch.config.settings import Settings
 
 DateOrder = Annotated[str | None, typer.Option(metavar="dmy|mdy|ymd", help="Where the dates do not settle it.")]
 
@@ -30,9 +34,8 @@ def mark(
         raise UserError("give ASSET --from TIME --to TIME --as fault|normal|maintenance, or else --events FILE")
     from msgspec.structs import replace
 
-    from rbmwatch.cli.client import ask, opened
+    from rbmwatch.cli.client import ask
     from rbmwatch.cli.logbook import moment_of, read_log
-    from rbmwatch.cli.naming import Directory
     from rbmwatch.cli.output import moment, remark, say
     from rbmwatch.cli.tables import read_options
     from rbmwatch.commands import Mark
@@ -40,18 +43,18 @@ def mark(
 
     settings = o.settings_from(config, state_dir)
     options = read_options({"timezone": timezone, "date_order": date_order})
+    directory, asset = _directory(settings, asset)
     if asset and start and end and label:
         period = Marked(moment_of(start, "--from", options), moment_of(end, "--to", options, end=True), label)
+        if period.end <= period.start:
+            raise UserError(f"--to {end} is not after --from {start}")
         say(ask(settings, Mark(asset, [period])).message)
         say(f"Marked as {label}: {moment(period.start)} to {moment(period.end)}")
     elif events:
-        with opened(settings) as store:
-            directory = Directory((record.name for record in store.assets()), settings)
-            sole = store.asset(asset).name if asset else None
-        log = read_log(events, options, directory, sole, lambda text: remark(f"note: {text}"))
-        if sole and sole not in log:
-            raise UserError(f"{events} has no event of {sole}")
-        for name in [sole] if sole else log:
+        log = read_log(events, options, directory, asset, lambda text: remark(f"note: {text}"))
+        if asset and asset not in log:
+            raise UserError(f"{events} has no event of {asset}")
+        for name in [asset] if asset else log:
             say(ask(settings, Mark(name, [replace(event, label=label or "fault") for event in log[name]])).message)
 
 
@@ -82,4 +85,17 @@ def relearn(
             from rbmwatch.cli.tables import read_options
 
             start = moment_of(since, "--since", read_options({"timezone": timezone, "date_order": date_order}))
-    say(ask(o.settings_from(config, state_dir), Relearn(asset, sensor, start)).message)
+    settings = o.settings_from(config, state_dir)
+    say(ask(settings, Relearn(_directory(settings, asset)[1] or asset, sensor, start)).message)
+
+
+def _directory(settings: "Settings", asset: str | None) -> tuple["Directory", str | None]:
+    """The store's assets, and the one that is meant."""
+    from rbmwatch.cli.client import opened
+    from rbmwatch.cli.naming import Directory
+
+    with opened(settings) as store:
+        directory = Directory((record.name for record in store.assets()), settings)
+    if asset and not directory.find(asset):
+        raise unknown_asset(asset)
+    return directory, asset and directory.find(asset)

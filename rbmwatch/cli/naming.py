@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from rbmwatch.config.settings import Settings
 from rbmwatch.errors import UserError
@@ -89,13 +90,10 @@ def split(tags: Sequence[Tag], pattern: str | None, settings: Settings, default:
     for group, columns in groups.items():
         # Only a tag that holds its machine's name can say whose it is. Any machine may have a FLOW.
         claims = {n for c, sensor in columns.items() if tags[c].name != sensor for n in renamers[tags[c].name]}
-        aliased = [name for name, section in sections.items() if spelling(group) in map(spelling, section.aliases)]
-        if len(aliased) > 1:
-            raise UserError(f"{group} is among the aliases of both {aliased[0]} and {aliased[1]}; remove one")
-        owners = aliased or (list(claims) if len(claims) == 1 and group not in sections else [group])
-        assets[owners[0]] |= columns
+        claimed = claims.pop() if len(claims) == 1 and group not in sections else group
+        assets[aliased(group, settings) or claimed] |= columns
 
-    loose = assets.pop("", {})
+    loose, default = assets.pop("", {}), aliased(default, settings) or default
     owners = list(dict.fromkeys(renamers[tags[c].name][0] for c in loose if len(renamers[tags[c].name]) == 1))
     if not assets and (len(owners) < 2 or (default in sections and default not in owners)):
         return {default: _as_renamed(loose, tags, settings, default)}
@@ -108,6 +106,28 @@ def split(tags: Sequence[Tag], pattern: str | None, settings: Settings, default:
     if groups.keys() - {""} and (rest := {c: name for c, name in loose.items() if not renamers[tags[c].name]}):
         assets[default] |= rest  # rows whose device is blank
     return {name: _as_renamed(columns, tags, settings, name) for name, columns in assets.items()}
+
+
+def aliased(name: str, settings: Settings) -> str | None:
+    sections = settings.assets.items()
+    found = [asset for asset, own in sections if "*" not in asset and spelling(name) in map(spelling, own.aliases)]
+    if len(found) > 1:
+        raise UserError(f"{name} is among the aliases of both {found[0]} and {found[1]}; remove one")
+    return next(iter(found), None)
+
+
+def by_file(files: Sequence[Path], pattern: str) -> dict[str, list[Path]]:
+    """The files of each machine, by the part of their names that the pattern calls {file}."""
+    cutter, groups = Pattern(pattern.replace("{file}", "{asset}") + "/{sensor}"), defaultdict[str, list[Path]](list)
+    for file in files:
+        if not (cut := cutter.cut(f"{stem(file)}/any")):
+            raise UserError(f"--names {pattern!r} does not fit the name of {file}")
+        groups[cut[0]].append(file)
+    return groups
+
+
+def stem(file: Path) -> str:
+    return Path(file.name.removesuffix(".gz")).stem
 
 
 def _groups(tags: Sequence[Tag], text: str | None) -> dict[str, Columns]:

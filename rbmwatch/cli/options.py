@@ -3,6 +3,8 @@
 import functools
 import inspect
 import math
+import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -55,11 +57,12 @@ Asset = Annotated[str | None, typer.Option("--asset", metavar="NAME", help="Pick
 Events = Annotated[Path | None, typer.Option("--events", metavar="FILE", help="A log of asset, start and end.")]
 Timezone = Annotated[str | None, typer.Option("--timezone", metavar="ZONE", help="Zone of times that have none.")]
 _READING = {
-    "names": ("PATTERN", "Split tags into assets, as in '{asset}_{sensor}'."),
+    "names": ("PATTERN", "Split tags into assets, as in '{asset}_{sensor}'; '{file}' for one each file."),
     "timezone": ("ZONE", "Zone of times that have none, such as Europe/Berlin."),
     "date_order": ("dmy|mdy|ymd", "Order of dates, where the file does not settle it."),
     "decimal": (".|,", "Decimal mark, where the file does not settle it."),
     "time_column": ("NAME", "The column of times."),
+    "device_column": ("NAME", "The column that names each row's machine."),
     "label": ("NAME", "The column that marks known faults."),
     "exclude": ("NAME", "Leave a column out; takes *; repeatable."),
     "encoding": ("NAME", "Text encoding, such as cp1252."),
@@ -72,6 +75,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
         command(**{name: value for name, value in arguments.items() if name not in _READING})
 
     signature = inspect.signature(command)

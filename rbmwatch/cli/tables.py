@@ -5,8 +5,10 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rbmwatch.cli.logbook import read_log
-from rbmwatch.cli.naming import Directory, listed, split, suggestion
+from rbmwatch.cli.naming import Directory, aliased, by_file, listed, split, stem, suggestion
 from rbmwatch.cli.output import progress, remark
 from rbmwatch.config.settings import Settings
 from rbmwatch.errors import UserError
@@ -19,26 +21,39 @@ class Export:
 
     def __init__(self, parameters: Mapping[str, Any], settings: Settings, *, needs_time: bool = False) -> None:
         self._settings = settings
-        self.files = files = list(map(Path, parameters["files"]))
-        pattern, asset = parameters["names"], parameters["asset"]
-        self.stem = Path(files[0].name.removesuffix(".gz")).stem
+        self.files = list(map(Path, parameters["files"]))
         self.options = read_options(parameters)
         said = {name: parameters.get(name) for name in ("names", "asset", *asdict(self.options))}
         self.given = {f"--{name.replace('_', '-')}": _typed(value) for name, value in said.items() if value}
-        with progress("Reading"):
-            self.whole = read(files, self.options)
-        if needs_time and not self.whole.timed:
-            raise UserError(f"{files[0]} has no column of times, which this needs; name it with --time-column")
-        self.notes, self.ignored = list(self.whole.notes), list(self.whole.ignored)
-        self._columns = split(self.whole.tags, pattern, settings, asset or self.stem)
-        self.is_named = len(self._columns) > 1 or bool(pattern or self.whole.tags[0].device)
-        self._note_the_split(pattern)
-        if asset and len(self._columns) == 1 and asset not in self._columns:
-            self._columns = {asset: self._columns.popitem()[1]}
-        self._directory = Directory(self._columns, settings)
-        self.assets: dict[str, Table] = {name: self.whole.part(self._columns[name]) for name in self._picked(asset)}
-        for note in self.notes:
-            remark(f"note: {note}")
+        self.notes: list[str] = []
+        self.ignored: list[tuple[str, str]] = []
+        pattern, asset = parameters["names"], parameters["asset"]
+        if pattern and "{file}" in pattern:
+            groups, tag_pattern = by_file(self.files, pattern), "{sensor}"
+        else:
+            groups, tag_pattern = {asset or stem(self.files[0]): self.files}, pattern
+        tables: dict[str, Table] = {}
+        for name, files in groups.items():
+            with progress("Reading"):
+                self.whole = read(files, self.options)  # with {file}, that of the last machine
+            if needs_time and not self.whole.timed:
+                raise UserError(f"{files[0]} has no column of times, which this needs; name it with --time-column")
+            parts = self._split(self.whole, tag_pattern, name)
+            if twice := tables.keys() & parts.keys():
+                raise UserError(f"--names {pattern!r} gives two names for {listed(twice)}; name its files alike")
+            tables |= parts
+        self.is_named = len(tables) > 1 or bool(pattern or self.whole.tags[0].device)
+        if len(self.files) > 1 and not self.is_named:
+            _refuse_several_machines(self.whole)
+        configured = asset and Directory(tables.keys() & settings.assets.keys(), settings).find(asset)
+        if asset and len(tables) == 1 and not configured:
+            tables = {aliased(asset, settings) or asset: tables.popitem()[1]}
+        self._directory = Directory(tables, settings)
+        if asset and not self._directory.find(asset):
+            raise UserError(f"the file holds no asset {asset!r}; it has {listed(sorted(tables))}")
+        self.assets = {
+            name: tables[name] for name in sorted(tables) if not asset or name == self._directory.find(asset)
+        }
 
     def watched(self) -> dict[str, Table]:
         """Without the assets that the settings ignore."""
@@ -67,21 +82,28 @@ class Export:
             self.notes.append(text)
             remark(f"note: {text}")
 
-    def _picked(self, asset: str | None) -> list[str]:
-        if asset is None:
-            return sorted(self._columns)
-        if found := self._directory.find(asset):
-            return [found]
-        raise UserError(f"the file holds no asset {asset!r}; it has {listed(sorted(self._columns))}")
-
-    def _note_the_split(self, pattern: str | None) -> None:
-        taken = {column for columns in self._columns.values() for column in columns}
-        if left := [name for column, name in enumerate(self.whole.sensors) if column not in taken]:
+    def _split(self, table: Table, pattern: str | None, default: str) -> dict[str, Table]:
+        assets = split(table.tags, pattern, self._settings, default)
+        self.ignored = list(dict.fromkeys(self.ignored + table.ignored))
+        for note in table.notes:
+            self._note(note)
+        taken = {column for columns in assets.values() for column in columns}
+        if left := [name for column, name in enumerate(table.sensors) if column not in taken]:
             reason = "--names does not fit it" if pattern else "no asset's rename names it"
             self.ignored += [(name, reason) for name in left]
-            self.notes.append(f"Tags that belong to no asset were left out: {listed(left)}.")
-        if len(self._columns) == 1 and not pattern and (found := suggestion([tag.sensor for tag in self.whole.tags])):
-            self.notes.append(f"If {listed(found[1])} are machines, give --names '{found[0]}' to make each an asset.")
+            self._note(f"Tags that belong to no asset were left out: {listed(left)}.")
+        if len(assets) == 1 and not pattern and (found := suggestion([tag.sensor for tag in table.tags])):
+            self._note(f"If {listed(found[1])} are machines, give --names '{found[0]}' to make each an asset.")
+        return {name: table.part(columns) for name, columns in assets.items()}
+
+
+def _refuse_several_machines(table: Table) -> None:
+    """Files of one machine may overlap, but then they agree."""
+    if table.timed and 3 * sum(np.count_nonzero(np.diff(chunk.times) == 0) for chunk in table.chunks()) > table.rows:
+        raise UserError(
+            "the files give the same sensors different values at the same times. "
+            "If each is a machine, give --names '{file}'; if they are one, --names '{sensor}'"
+        )
 
 
 def _typed(value: str | list[str]) -> str:

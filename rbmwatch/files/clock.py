@@ -1,7 +1,7 @@
 """A file's time column to UTC: the order of day and month, the zone, and the hour that autumn repeats."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -13,6 +13,7 @@ from rbmwatch.clock import DAY
 from rbmwatch.files import dates
 from rbmwatch.files.numbers import finite
 from rbmwatch.files.options import FileError, ReadOptions
+from rbmwatch.files.sources import FileSource
 from rbmwatch.rows import Floats
 
 _MOST_FAILURES = 50
@@ -67,16 +68,11 @@ class Clock:
     """Reads the times of one file, frame by frame."""
 
     def __init__(
-        self,
-        options: ReadOptions,
-        columns: tuple[str, ...],
-        heading: str,
-        frames: Callable[[], Iterable[pl.DataFrame]],
-        note: Callable[[str], None],
+        self, options: ReadOptions, columns: tuple[str, ...], sources: list[FileSource], note: Callable[[str], None]
     ) -> None:
-        self.options, self.columns, self.frames, self.note = options, columns, frames, note
+        """The first of `sources` is the file itself. The others may settle the order of its day and month."""
+        self.options, self.columns, self.sources, self.note = options, columns, sources, note
         self.order = options.date_order
-        self.heading = heading
         self.elapsed = False
         in_name = re.search(r"(?i)(?<![a-z])(?:utc|gmt)(?: ?[-+]\d\d?(?::?\d\d)?)?", " ".join(columns))
         self.zone = options.timezone or (in_name and in_name[0].upper())
@@ -140,14 +136,14 @@ class Clock:
         stated = {
             order
             for order, pattern in (("dmy", r"(dd|tt|jj)\Wmm\W[yja]{2}"), ("mdy", r"mm\Wdd\Wyy"), ("ymd", r"\byy\Wmm"))
-            if re.search(pattern, self.heading, re.IGNORECASE)
+            if re.search(pattern, self.sources[0].heading, re.IGNORECASE)
         }
         if len(stated) == 1:
             return stated.pop()
         seen: set[tuple[int, ...]] = set()
         doubt = False
         short_year = not re.search(r"\d[-/. ]+\d\d?[-/. ]+\d{4}", cell)
-        for frame in self.frames():
+        for frame in (frame for source in self.sources for frame in source.frames()):
             if not set(self.columns) <= set(frame.columns):
                 continue
             text = stamps(frame, self.columns).cast(pl.String)

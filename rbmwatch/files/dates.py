@@ -14,20 +14,9 @@ from rbmwatch.values import EPOCH_END, epoch_unit
 _SERIAL_1970 = 25569  # Spreadsheets count days from the end of 1899.
 
 # English, German, French, Spanish, Italian, Dutch and Portuguese.
-_MONTHS = {
-    "jan": "jan|jän|ene|gen",
-    "feb": "feb|f[eé]v",
-    "mar": "mar|mär|mrz|mrt|maa",
-    "apr": "apr|avr|abr",
-    "may": "may|mai|mag|mei",
-    "jun": "jun|juin|giu",
-    "jul": "jul|juil|lug",
-    "aug": "aug|ao[uû]|ago",
-    "sep": "sep|set",
-    "oct": "oct|okt|ott|out",
-    "nov": "nov",
-    "dec": "dec|dez|déc|dic",
-}
+_NAMES = "jan|jän|ene|gen feb|f[eé]v mar|mär|mrz|mrt|maa apr|avr|abr may|mai|mag|mei jun|juin|giu jul|juil|lug"
+_NAMES += " aug|ao[uû]|ago sep|set oct|okt|ott|out nov dec|dez|déc|dic"
+_MONTHS = {spellings[:3]: spellings for spellings in _NAMES.split()}
 _MONTH = "|".join(_MONTHS)
 _CLOCK = (
     r"(?P<hour>\d\d?)(?P<colon>[:.\-])\d\d?(?P<second>(?P=colon)\d\d?(?P<fraction>\.\d+)?)?(?P<half> ?[ap]m)?"

@@ -33,7 +33,7 @@ class Delimited:
         header = find_header([cells for _, cells in rows])
         if header is None:
             remedy = "If it is text, give --encoding" if "\0" in "".join(lines) else "Export it again with data"
-            raise FileError(f"no readings were found in its first {HEAD_ROWS} lines. {remedy}")
+            raise FileError(f"no readings or dates were found in its first {HEAD_ROWS} lines. {remedy}")
         self.names, self.heading, self.named = header.names, header.heading, header.named
         self.skip = 0 if self.influx else rows[header.start][0]
 

@@ -42,6 +42,7 @@ class Layout:
     time: tuple[str, ...] = ()
     label: str | None = None
     machine: list[str] = field(default_factory=list)  # These tell series apart, and are named only if they differ.
+    steady: dict[str, object] = field(default_factory=dict)  # A first cell that has not changed: a machine, perhaps.
     sensor: str | None = None  # Long form: the column that names what `values[0]` holds.
     values: list[str] = field(default_factory=list)
     quality: dict[str, str] = field(default_factory=dict)  # Value column to the column that vouches for it.
@@ -96,13 +97,15 @@ def plan(frame: pl.DataFrame, options: ReadOptions, earlier: Layout | None) -> L
     bare = {name: words(re.sub(r"[(\[].*", "", name)) for name in free}  # Without the unit in "Value [kW]".
     value = [name for name in free if re.fullmatch(_VALUE, bare[name])]
     value = value or [name for name in called("state|mean") if set(numeric) <= {name}]
-    keys = _keys(frame, layout.time, free, text, value[:1])
+    given = [_column(frame, options.device_column, "--device-column")] if options.device_column else []
+    keys, maybe = _keys(frame, layout.time, [name for name in free if name not in given], text, value[:1], given)
+    layout.steady = {name: frame[name][0] for name in maybe if name not in keys and frame[name].n_unique() == 1}
     if influx:
         keys += [name for name in free if name not in keys + value and (value or name in text)]
     if earlier:
         keys += [name for name in free if name in (*earlier.machine, earlier.sensor) and name not in keys]
-    named = [name for name in keys if re.fullmatch(_SENSOR, words(name))]
-    if value and (named := named or [name for name in keys if not re.fullmatch(MACHINE, words(name))]):
+    others = [name for name in keys if name not in given and not re.fullmatch(MACHINE, words(name))]
+    if value and (named := [name for name in others if re.fullmatch(_SENSOR, words(name))] or others):
         layout.sensor = "_field" if "_field" in named else named[-1]
     layout.machine = [name for name in free if name in keys and name != layout.sensor]
     free = [name for name in free if name not in keys]
@@ -146,9 +149,11 @@ def _whole(column: pl.Series) -> bool:
     return not (as_floats(column) % 1 > 0).any()
 
 
-def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: list[str], value: list[str]) -> list[str]:
-    """The columns that say whose reading a row is: by their name, or because the rows fall into series by them."""
-    keys, maybe, long = [], [], bool(value)
+def _keys(
+    frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: list[str], value: list[str], given: list[str]
+) -> tuple[list[str], list[str]]:
+    """The columns that say whose reading a row is, by their name or since rows fall into series; and those that may."""
+    keys, maybe, long = list(given), [], bool(value)
     for name in free:
         said, column = words(name), frame[name]
         known = re.fullmatch(f"{_SENSOR}|{MACHINE}", said)
@@ -181,7 +186,7 @@ def _keys(frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: lis
                 keys.append(name)
         if long and not keys and len(numbers) <= 1:  # With one sensor after another, the first frame shows only one.
             keys = [name for name in maybe if name in text and words(name) != "unit" and frame[name].n_unique() == 1]
-    return keys
+    return keys, maybe
 
 
 def _interleaves(column: pl.Series, numbers: list[NDArray[np.float64]]) -> bool:

@@ -18,6 +18,7 @@ class ReadOptions:
     date_order: str | None = None
     decimal: str | None = None
     time_column: str | None = None
+    device_column: str | None = None
     label: str | None = None
     exclude: tuple[str, ...] = ()
     encoding: str | None = None

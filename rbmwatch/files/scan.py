@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rbmwatch.clock import DAY
 from rbmwatch.files.clock import Clock, as_text, stamps
 from rbmwatch.files.header import LINE, clean
 from rbmwatch.files.layout import Layout, faults, plan
@@ -59,17 +61,22 @@ class Block(NamedTuple):
     channels: list[list[int]]  # By series, then by column of values.
 
 
+class UnseenDevices(Exception):
+    """The times start again where this column first changes, so one machine follows another."""
+
+
 class Scan:
-    def __init__(self, source: FileSource, others: list[FileSource], options: ReadOptions, findings: Findings) -> None:
+    def __init__(self, source: FileSource, sources: list[FileSource], options: ReadOptions, findings: Findings) -> None:
         self.source, self.options, self.findings = source, options, findings
-        self.all_frames = lambda: (frame for one in (source, *others) for frame in one.frames())
+        self.sources = sorted(sources, key=lambda one: one is not source)  # Its own say comes first.
         self.numbers = Numbers(options.decimal, source.usual_decimal, source.frames)
-        self.qualities: dict[str, Quality] = {}
+        self.quality = cache(lambda name: Quality(name, source.frames, findings.note))
         self.clock: Clock | None = None
-        self.rows = self.timeless = self.first_timeless = 0
+        self.times = np.empty(0)
+        self.timeless = self.first_timeless = 0
 
     def blocks(self) -> Iterator[Block]:
-        layout, columns = None, None
+        layout, columns, before = None, None, self.findings.rows
         if self.source.note:
             self.findings.note(f"{self.source.path.name}: {self.source.note}")
         for frame in self.source.frames():
@@ -78,13 +85,12 @@ class Scan:
             if layout is None or frame.columns != columns:
                 layout, columns = self._plan(frame, layout), frame.columns
             block = self._block(frame, layout)
-            self.rows += (rows := len(block.series))
-            self.findings.rows += rows
+            self.findings.rows += (rows := len(block.series))
             if self.clock and len(block.channels) == 1 and (np.diff(block.lines[0]) == 0).sum() * 3 > rows:
                 self.findings.note("Many rows share a time and no column tells them apart: each is kept as a reading.")
             if rows:
                 yield block
-        if self.timeless > max(5, self.rows // 10):
+        if self.timeless > max(5, (self.findings.rows - before) // 10):
             raise FileError(
                 f"line {self.first_timeless} and {self.timeless - 1} more have values but no time. "
                 "Fill the times in, or give --time-column another column"
@@ -104,9 +110,7 @@ class Scan:
         findings.label = findings.label or layout.label
         findings.long |= layout.sensor is not None
         if layout.time and (self.clock is None or self.clock.columns != layout.time):
-            self.clock = Clock(self.options, layout.time, self.source.heading, self.all_frames, findings.note)
-        for name in layout.quality.values():
-            self.qualities.setdefault(name, Quality(name, self.source.frames, findings.note))
+            self.clock = Clock(self.options, layout.time, self.sources, findings.note)
         return layout
 
     def _block(self, frame: pl.DataFrame, layout: Layout) -> Block:
@@ -124,16 +128,22 @@ class Scan:
             kept = filled & ~summary.to_numpy()
             times = np.cumsum(kept) + (self.findings.rows - 1.0)
         frame, times, series = frame.filter(kept), times[kept], series[kept]
+        self.times = np.concatenate([self.times[:1], self.times[1:][-1:], times])  # The first, the last, and these.
+        for name, first in list(layout.steady.items()):
+            for row in (frame[name] != first).arg_true()[:1] + (len(self.times) - len(times)):
+                before, step = self.times[row - 1] - self.times[0], self.times[row] - self.times[row - 1]
+                if not self.options.device_column and before * step < 0 and abs(step) > min(abs(before) / 2, DAY):
+                    raise UnseenDevices(name)
+                del layout.steady[name]
         self.numbers.look(pl.DataFrame([frame[name] for name in layout.values]))
-        bad = {flag: self.qualities[flag].bad(frame) for flag in set(layout.quality.values())}
+        bad = {flag: self.quality(flag).bad(frame) for flag in set(layout.quality.values())}
         lines, known = np.empty((2 + len(layout.values), len(frame))), self.findings.channels
         lines[0], lines[1] = times, faults(frame[layout.label]).to_numpy() if layout.label else 0
         for i, name in enumerate(layout.values):
             values, odd = self.numbers.read(frame[name], frame[LINE])
             missing = np.isin(values, list(NO_VALUE)) | (name in layout.quality and bad[layout.quality[name]])
             lines[2 + i] = np.where(missing, np.nan, values)
-            own = [row[i] for row in channels]
-            self._count(lines[2 + i], series, own)
+            self._count(lines[2 + i], series, own := [row[i] for row in channels])
             if odd is not None:
                 self._note_odd(odd.with_columns(series=series[odd["row"]], line=frame[LINE].gather(odd["row"])), own)
         return Block(lines, series, [[known.setdefault(channel, len(known)) for channel in row] for row in channels])
@@ -184,8 +194,6 @@ def _series(frame: pl.DataFrame, layout: Layout) -> tuple[NDArray[np.intp], list
     cells = pl.DataFrame({str(i): as_text(frame[name]).fill_null("") for i, name in enumerate(keys)})
     found = cells.unique(maintain_order=True)
     series = cells.join(found.with_row_index(), on=cells.columns, how="left", maintain_order="left")["index"]
-    channels = []
-    for row in found.iter_rows():
-        machine = tuple(zip(layout.machine, map(clean, row), strict=False))
-        channels.append([(machine, clean(row[-1]) if layout.sensor else name) for name in layout.values])
+    rows = [(tuple(zip(layout.machine, map(clean, row), strict=False)), clean(row[-1])) for row in found.iter_rows()]
+    channels = [[(machine, last if layout.sensor else name) for name in layout.values] for machine, last in rows]
     return series.to_numpy().astype(np.intp), channels

@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rbmwatch.files.options import FileError, ReadOptions
-from rbmwatch.files.scan import Block, Findings, Scan
+from rbmwatch.files.scan import Block, Findings, Scan, UnseenDevices
 from rbmwatch.files.sensors import Tag, choose
 from rbmwatch.files.sources import blamed_on, open_source
 from rbmwatch.files.time_column import by_own_times
@@ -61,16 +61,17 @@ class _Spool:
 
 def read(paths: os.PathLike[str] | Iterable[os.PathLike[str]], options: ReadOptions | None = None) -> "Table":
     """Read one file, or several as one table. Whatever is wrong with them is raised here, as a FileError."""
-    options, findings = options or ReadOptions(), Findings()
-    sources, blocks = [], list[_Spooled]()
-    for path in map(Path, [paths] if isinstance(paths, (str, os.PathLike)) else paths):
+    options, findings, spool = options or ReadOptions(), Findings(), _Spool()
+    paths, sources, blocks = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths), [], list[_Spooled]()
+    for path in map(Path, paths):
         with blamed_on(path):
             sources += by_own_times(open_source(path, options), options)
-    spool = _Spool()
-    for file, source in enumerate(sources):
-        with blamed_on(source.path):
-            scan = Scan(source, sources[:file] + sources[file + 1 :], options, findings)
-            blocks += (spool.add(block, file) for block in scan.blocks())
+    try:
+        for file, source in enumerate(sources):
+            with blamed_on(source.path):
+                blocks += (spool.add(block, file) for block in Scan(source, sources, options, findings).blocks())
+    except UnseenDevices as found:
+        return read(paths, replace(options, device_column=str(found)))
     with blamed_on(sources[0].path):
         tags, index = choose(findings, options)
     blocks = _renumbered(sorted(blocks, key=lambda block: block.first), index)

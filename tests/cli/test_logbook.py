@@ -34,6 +34,7 @@ def shown(time):
         "7,3/1/2024,p101,3/4/2024 9:30 AM,3/14/2024 11:00 AM,120.5,seal\nTotal,,,,,120.5,\n",
         "Machine\tStart date\tStart time\tEnd date\tEnd time\tProblem\n"
         "P101\t4 Mar 2024\t09:30\t14 March 2024\t11:00\tseal\n",
+        "WO,asset,start,end,text\n45001,P101,45355.3958333,45365.4583333,seal\n",
         "asset,start,end,text\nP101,1709544600,1710414000,seal\n",
         '[{"asset": "P101", "start": "2024-03-04 09:30", "end": "2024-03-14 11:00", "description": "seal"}]',
         workbook(
@@ -43,7 +44,7 @@ def shown(time):
             ]
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_log_as_people_keep_it(log, content):
     assert log(content) == [("P101", "03-04 09:30", "03-14 11:00", "seal")]

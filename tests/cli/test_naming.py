@@ -116,6 +116,22 @@ def test_the_rename_of_a_common_name_claims_no_other_machine(export):
     assert list(export(WIDE, renames, names="{asset}_{sensor}").assets) == ["P1", "P2"]
 
 
+def test_a_file_for_each_machine_is_not_taken_for_one(tmp_path):
+    files = [
+        write_csv(tmp_path / f"P{n}_{month}.csv", [{"time": START + 9 * month + i, "flow": n} for i in range(9)])
+        for n in (2, 3)
+        for month in (0, 1)
+    ]
+    settings = validated({"assets": {"plant/pump": {"aliases": ["P3"]}}})
+    with pytest.raises(UserError, match="each is a machine"):
+        Export({"files": files, "names": None, "asset": None}, settings)
+    site = Export({"files": files, "names": "{file}_*", "asset": None}, settings)
+    assert {name: values(table)["flow"] for name, table in site.assets.items()} == {
+        "P2": [2] * 18,
+        "plant/pump": [3] * 18,
+    }
+
+
 def test_two_tags_that_are_renamed_alike_are_one_sensor(export):
     text = f"time,OLD,NEW\n{START},2,\n{START + 1},,3\n"
     (table,) = export(text, {"site": {"rename": {"OLD": "flow", "NEW": "flow"}}}).assets.values()

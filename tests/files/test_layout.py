@@ -106,6 +106,20 @@ def test_a_second_machine_late_in_the_file(load, small_blocks):
     assert values(table) == {"p1/flow": [2] * 300, "p2/flow": [3] * 300}
 
 
+@pytest.mark.parametrize(("column", "one", "two"), [("pump", "p1", "p2"), ("machine", 1, 2)])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_late_change_of_any_column_is_another_machine_if_the_times_start_again(
+    load, small_blocks, column, one, two, direction
+):
+    def rows(name, first):
+        return "".join(f"{1_700_000_000 + direction * i},{name},2.5\n" for i in range(first, first + 300))
+
+    assert load(f"time,{column},flow\n" + rows(one, 0) + rows(two, 20)).sensors == (f"{one}/flow", f"{two}/flow")
+    in_turn = f"time,{column},flow\n" + rows(one, 0) + rows(two, 300)
+    assert "flow" in load(in_turn).sensors
+    assert load(in_turn, device_column=column).sensors == (f"{one}/flow", f"{two}/flow")
+
+
 def test_machines_without_times_are_refused(load):
     with pytest.raises(FileError, match="--time-column"):
         load("device,flow\np1,2\np2,30\n")
