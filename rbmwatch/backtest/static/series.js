@@ -77,7 +77,7 @@ export class Series {
   #groups(times, first, stop, width) {
     const breaks = this.gaps.filter(({ start, end }) => end - start > 2 * width && start >= times[first]);
     const groups = [];
-    for (let row = first; row < stop; ) {
+    for (let row = first; row < stop;) {
       const next = Math.min(Math.max(indexOf(times, times[row] + width), row + 1), stop);
       while (breaks.length && (breaks[0].start + breaks[0].end) / 2 < times[row]) {
         breaks.shift();

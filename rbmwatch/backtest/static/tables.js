@@ -37,12 +37,16 @@ function sheet(heads, rows, { wide, noun } = {}) {
 export function tiles({ summary }, assets) {
   const tile = (value, text, tone = "card") => h(`div.card.${tone}`, h("b", value), text);
   const { watched, warnings, events_caught: caught, events_missed: missed, needless_warnings: needless } = summary;
+  const infos = summary.alerts - warnings;
   const each = assets.length > 1 ? " for each machine" : "";
   return h(
     "div.tiles",
     caught + missed > 0 && tile(caughtOf(summary), "known events caught", missed ? "warning" : "normal"),
     watched > 0 && [
-      tile(count(warnings), `${warnings === 1 ? "warning" : "warnings"}, and ${count(summary.alerts - warnings)} of info`),
+      tile(count(warnings), [
+        warnings === 1 ? "warning" : "warnings",
+        infos > 0 && `, and ${count(infos, "info alert")}`,
+      ]),
       needless != null && tile(count(needless), needless === 1 ? "needless warning" : "needless warnings"),
       watched >= 86400 && tile(summary.alerts_per_week.toFixed(2), `alerts a week${each}`),
       tile(percent(summary.time_in_alert), "of the time watched was in alert"),
@@ -91,7 +95,8 @@ export function events(assets) {
     const from = Math.min(start, start + event.delay);
     const margin = Math.max(end - from, (40 * (asset.last - asset.first)) / asset.summary.readings);
     const view = { start: from - margin, end: end + margin, ...(alert && { alert: alert.id }) };
-    const name = [assets.length > 1 && asset.name, event.description].filter(Boolean).join(": ") || "Event";
+    const described = /[\p{L}\d]/u.test(event.description) ? event.description : "Event";
+    const name = assets.length > 1 ? `${asset.name}: ${described}` : described;
     return [
       [event.outcome === "no readings" ? name : link(asset, name, view), alert && h("div.muted", alert.summary)],
       when(event.start),
@@ -102,13 +107,19 @@ export function events(assets) {
   const all = assets.flatMap((asset) => asset.events.map((event) => [asset, event]));
   all.sort(([, a], [, b]) => seconds(a.start) - seconds(b.start));
   if (!report.judged)
-    return section("Known events", h("p.muted", "None were given, so no alert is marked true or needless. --events takes a log."));
+    return section(
+      "Known events",
+      h("p.muted", "None were given, so no alert is marked true or needless. --events takes a log."),
+    );
   return section(
     "Known events",
     all.length
       ? sheet(["Event", "Began", "Lasted", "Outcome"], all.map(row), { wide: 0, noun: "event" })
       : h("p.muted", "None are known."),
-    h("p.muted", `An event is caught by a warning that opens between ${duration(report.lead)} before its start and its end.`),
+    h(
+      "p.muted",
+      `An event is caught by a warning that opens between ${duration(report.lead)} before its start and its end.`,
+    ),
   );
 }
 
@@ -161,7 +172,10 @@ export function sensors(asset) {
     [
       sensor.unit ? `${sensor.name} (${sensor.unit})` : sensor.name,
       " ",
-      h("span.muted", sensor.left_out ? `not judged: ${sensor.left_out}` : sensor.kind !== "level" && takenFor(sensor.kind)),
+      h(
+        "span.muted",
+        sensor.left_out ? `not judged: ${sensor.left_out}` : sensor.kind !== "level" && takenFor(sensor.kind),
+      ),
     ],
     percent(Math.max(1 - sensor.readings / asset.summary.readings, 0)),
     ...[sensor.min, sensor.mean, sensor.max].map((value) => figure(value)),
@@ -175,7 +189,10 @@ export function sensors(asset) {
 
 export function gaps({ gaps }) {
   const row = ({ start, end }) => [at(start), at(end), duration(end - start)];
-  return gaps.length > 0 && section("Gaps", sheet(["Last reading", "Next reading", "Length"], gaps.map(row), { noun: "gap" }));
+  return (
+    gaps.length > 0 &&
+    section("Gaps", sheet(["Last reading", "Next reading", "Length"], gaps.map(row), { noun: "gap" }))
+  );
 }
 
 export function training({ first_model, trainings, notes }) {
@@ -184,7 +201,16 @@ export function training({ first_model, trainings, notes }) {
     ...trainings.map(([what, times]) => `${sentence(what)}: ${count(times, "time")}.`),
     ...notes,
   ].filter(Boolean);
-  return lines.length > 0 && section("Learning", h("div.card", lines.map((line) => h("p", line))));
+  return (
+    lines.length > 0 &&
+    section(
+      "Learning",
+      h(
+        "div.card",
+        lines.map((line) => h("p", line)),
+      ),
+    )
+  );
 }
 
 export function about() {
@@ -197,7 +223,10 @@ export function about() {
   ];
   return section(
     "What was used",
-    h("dl.card", facts.map(([name, value]) => [h("dt", name), h("dd", value)])),
+    h(
+      "dl.card",
+      facts.map(([name, value]) => [h("dt", name), h("dd", value)]),
+    ),
     report.notes.map((note) => h("p.muted", note)),
   );
 }

@@ -146,7 +146,7 @@ class BaseChart {
     for (const media of this.media) media.onchange = () => this.#plot.batch(fit);
   }
 
-  // `marks` has `alerts`, `gaps` and `events`, which are spans of {start, end}, and may have the id of a `chosen` alert.
+  // `marks` has `alerts`, `gaps` and `events`, which are spans of {start, end}, and the id of any `chosen` alert.
   draw(plot, lines, marks) {
     [this.span, this.marks] = [[plot.start, plot.end], marks];
     this.#plot.setData([plot.times, ...lines]);
@@ -232,18 +232,18 @@ class BaseChart {
 
   #shade(u) {
     const { left, top, width, height } = u.bbox;
+    const paths = new Map(); // one for each colour, so that spans which overlap are no darker
     const paint = (start, end, fill, y, tall, least = 3) => {
       if (start > this.span[1] || (end ?? Infinity) < this.span[0]) return;
       const [from, to] = [start, end ?? this.span[1]].map((time) =>
         Math.min(Math.max(u.valToPos(time, "x", true), left), left + width),
       );
       const wide = Math.max(to - from, least * devicePixelRatio);
-      u.ctx.fillStyle = fill;
-      u.ctx.fillRect(Math.min(from, left + width - wide), y, wide, tall);
+      if (!paths.has(fill)) paths.set(fill, new Path2D());
+      paths.get(fill).rect(Math.min(from, left + width - wide), y, wide, tall);
     };
     const { alerts = [], gaps = [], events = [], chosen } = this.marks;
     const unit = devicePixelRatio;
-    u.ctx.save();
     for (const { start, end } of gaps) paint(start, end, colour("muted", "38"), top, height, 1);
     for (const { start, end } of events) paint(start, end, colour("violet"), top - 9 * unit, 4 * unit);
     for (const { id, start, end, severity, sensors } of alerts) {
@@ -252,7 +252,13 @@ class BaseChart {
       const tone = severity === "warning" ? "red" : "yellow";
       paint(start, end, colour(tone, faint ? "14" : "38"), top, height);
       if (!faint) paint(start, end, colour(tone), top - 4 * unit, 4 * unit);
-      if (id && id === chosen) for (const edge of [start, end]) if (edge) paint(edge, edge, colour(tone), top, height, 1);
+      if (id && id === chosen)
+        for (const edge of [start, end]) if (edge) paint(edge, edge, colour(tone), top, height, 1);
+    }
+    u.ctx.save();
+    for (const [fill, path] of paths) {
+      u.ctx.fillStyle = fill;
+      u.ctx.fill(path);
     }
     u.ctx.restore();
   }

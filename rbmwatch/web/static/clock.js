@@ -19,7 +19,15 @@ function fields(time) {
   const wall = wallOf(time);
   const [, day, minute, second] = wall.toISOString().match(/(.*)T(.....):(.*)Z/);
   const [month, year] = [MONTHS[wall.getUTCMonth()], wall.getUTCFullYear()];
-  return { iso: day, day: `${wall.getUTCDate()} ${month}`, month, year, minute, second: second.slice(0, 2), fraction: second };
+  return {
+    iso: day,
+    day: `${wall.getUTCDate()} ${month}`,
+    month,
+    year,
+    minute,
+    second: second.slice(0, 2),
+    fraction: second,
+  };
 }
 
 // For a date or datetime-local input, and back.

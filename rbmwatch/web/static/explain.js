@@ -40,8 +40,7 @@ export class Explainer {
     if (at === this.#shown) return;
     this.#shown = at;
     if (!at) return update(this.#answer);
-    if (document.activeElement !== this.#input)
-      this.#input.value = toInput(at);
+    if (document.activeElement !== this.#input) this.#input.value = toInput(at);
     try {
       const answer = await get("explain", { name: this.name, at });
       if (at === this.#shown) this.#draw(answer);

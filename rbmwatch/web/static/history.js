@@ -23,7 +23,8 @@ export const keys = (withEvents) => [
 export function marksOf({ alerts, gaps, events }) {
   const isGap = (alert) => alert.kind === "stale" && !alert.sensors?.length;
   // A note may stay open for months, and would tint the whole chart. Only its start is marked.
-  const marked = (alert) => (alert.kind === "drift" && alert.severity === "info" ? { ...alert, end: alert.start } : alert);
+  const marked = (alert) =>
+    alert.kind === "drift" && alert.severity === "info" ? { ...alert, end: alert.start } : alert;
   return { alerts: alerts.filter((alert) => !isGap(alert)).map(marked), gaps: gaps ?? alerts.filter(isGap), events };
 }
 
@@ -145,8 +146,11 @@ export class AssetCharts {
     if (partial)
       return `Drawn from ${count(readings, "reading")}, spread over this time. A short spike may be missing: zoom in to see every reading.`;
     if (!asset.model_version) return "Scores and expected values begin with the first model.";
-    if (condensed) return "To keep this file small, each point stands for several readings. The band shows their extremes.";
-    return this.shared.live && !this.time.range.span && "The charts stand still. Pick a span to follow new readings again.";
+    if (condensed)
+      return "To keep this file small, each point stands for several readings. The band shows their extremes.";
+    return (
+      this.shared.live && !this.time.range.span && "The charts stand still. Pick a span to follow new readings again."
+    );
   }
 
   #draw(plot, sensors, chosen) {
