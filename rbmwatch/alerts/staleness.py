@@ -25,7 +25,7 @@ def judge_staleness(fleet: Fleet, book: AlertBook, asset: Asset, listened: float
             f"is stuck at {rfc3339(stream['stuck_at'])}" if stream["stuck_at"] else f"is {spoken(stream['lag'])} slow"
         )
         summary = f"the time in its messages {fault}, so their arrival is used; check the device's clock"
-        book.notice(asset, Latest(latest, None, summary, ()))
+        book.notice(asset, Latest(book.now, None, summary, ()))
     absent, strangers = fleet.unmatched(asset)
     for sensor, cell in zip(asset.columns, fleet.cells_of(asset), strict=True):
         condition = Condition("stale", sensor)

@@ -7,6 +7,7 @@ import pytest
 
 from rbmwatch.clock import DAY, HOUR, MINUTE
 from rbmwatch.commands import Ack, Forget, Silence
+from rbmwatch.events import Samples
 from rbmwatch.rows import LATE, OFF
 from tests.harness.daemon import START, Recording
 
@@ -180,6 +181,16 @@ def test_a_stuck_time_gives_way_to_arrival_with_one_notice(make_rig, shape, work
     assert [(alert.kind, alert.severity) for alert in rig.opened()] == [("notice", "info"), ("anomaly", "warning")]
     assert "stuck" in rig.alerts[0].summary
     assert rig.rows()[-1][0] == rig.now - START and rig.stream()["retimed"] > 700
+
+
+def test_a_resting_value_stands_while_a_stuck_time_is_found_out(make_rig):
+    rig = make_rig()
+    for second in range(100):
+        names = ("x",) if second > 30 else ("x", "y")
+        rig.engine.add(Samples("a", START - DAY, names, [second] * len(names), standing=True), rig.now)
+        rig.engine.flush()
+        rig.wait(1)
+    assert rig.rows()[-1] == (99, 99, 30) and rig.alerts[0].start > START
 
 
 def test_times_to_the_minute_are_not_stuck(make_rig):
