@@ -115,7 +115,7 @@ def _of_score(result: Explanation, nearby: History) -> list[str]:
             remarks.append(f"It reached {nearby.scores[row]:.2f} {_distance(nearby.times[row], result.at)}.")
     flags = nearby.flags[nearby.times == result.reading]
     if (flags & LATE).any() and result.finding != "late":
-        remarks.append("The reading came late, or from a file, so no alert could have been sent at its time.")
+        remarks.append("The reading came late, or from a file, so no alert could be sent until it arrived.")
     if (flags & BACKLOG).any():
         remarks.append("The reading had waited at the broker and had no time of its own, so it was taken earlier.")
     return remarks

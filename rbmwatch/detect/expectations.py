@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from rbmwatch.detect import Bank, Model
-from rbmwatch.rows import Floats, History
+from rbmwatch.rows import LATE, Floats, History
 
 
 def expectations(
@@ -31,7 +31,7 @@ def expectations(
                 comparable = as_rate == [name in model.rates for name in sensors]
             cut = np.searchsorted(page.times, waiting[0][0], "right") if waiting else len(page.times)
             part, page = page.take(slice(cut)), page.take(slice(cut, None))
-            scores = bank.score_table(part.times, part.values, part.flags)
+            scores = bank.score_table(part.times, part.values, part.flags & ~np.uint16(LATE))  # Here they are in order.
             observed, expected = scores.observed, scores.expected
             observed[:, ~comparable] = expected[:, ~comparable] = np.nan
             yield part._replace(values=np.where(as_rate, observed, part.values)), expected

@@ -7,6 +7,7 @@ import pytest
 
 from rbmwatch.clock import DAY, HOUR, MINUTE
 from rbmwatch.commands import Ack, Forget, Silence
+from rbmwatch.detect.expectations import expectations
 from rbmwatch.events import Samples
 from rbmwatch.rows import LATE, OFF
 from tests.harness.daemon import START, Recording
@@ -83,6 +84,13 @@ def test_a_fault_in_a_late_upload_alerts_at_its_own_time(make_rig, shape, histor
     history = rig.history()
     assert np.nanmax(history.scores[(history.flags & LATE) != 0]) > 1
     assert rig.stream()["late_readings"] == len(shape(missed))
+
+
+def test_a_chart_shows_what_was_expected_of_late_readings(make_rig):
+    rig, _, missed = trained(make_rig)
+    upload(rig, missed)
+    ((history, expected),) = expectations([rig.history()], rig.asset().record.sensors, [(0, rig.store.model(1, 1))], ())
+    assert np.isfinite(expected[(history.flags & LATE) != 0]).all()
 
 
 def test_what_has_been_judged_does_not_alert_again(make_rig):
