@@ -1,38 +1,55 @@
 PYTHON ?= python3
-BIN := .venv/bin
+NEWEST_PYTHON ?= python3.13
+VENV := .venv
+BIN := $(VENV)/bin
+GUEST := build/guest
 
-.PHONY: demo test lint bench field quality clean
+.PHONY: demo test test-oldest test-newest test-systemd lint bench field quality clean
 
-demo: .venv/demo
+demo: $(VENV)/demo
 	@$(BIN)/rbmwatch demo $(ARGS)
 
-test: .venv/dev
+test: $(VENV)/dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -rs $(ARGS)
 
-lint: .venv/dev
+# With each dependency at the lower bound that pyproject.toml declares.
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest PINS="$$($(PYTHON) tests/lower_bounds.py)"
+
+test-newest:
+	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
+
+# Follows docs/deploy.md in an emulated Debian machine. Needs root, debootstrap and qemu-system-x86.
+test-systemd: $(VENV)/dev $(GUEST)/debian.img
+	tests/guest/run.sh $(GUEST)
+
+$(GUEST)/debian.img:
+	tests/guest/build.sh $(GUEST)
+
+lint: $(VENV)/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/dev .venv/bench
+bench: $(VENV)/dev $(VENV)/bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m tests.benchmarks.model_speed
 	$(BIN)/python -m tests.benchmarks.daemon_speed
 	$(BIN)/python -m tests.benchmarks.files_speed
 
-field: .venv/bench
+field: $(VENV)/bench
 	$(BIN)/python tests/benchmarks/field.py --data $(DATA) $(ARGS)
 
-quality: .venv/bench
+quality: $(VENV)/bench
 	$(BIN)/python tests/benchmarks/quality.py --data $(DATA) $(ARGS)
 
 clean:
-	rm -rf .venv
+	rm -rf .venv .venv-* build
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
 # One marker for each extra that has been installed.
-.venv/demo .venv/dev .venv/bench: .venv/%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/demo $(VENV)/dev $(VENV)/bench: $(VENV)/%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PINS)
 	@touch $@

@@ -19,7 +19,7 @@ class Request(NamedTuple):
 
 
 @dataclass
-class Entry:
+class InFlight:
     request: Request
     done: Done | None = None
     awaited: bool = False  # it is settled by its acknowledgement alone, and not by the passing of time
@@ -36,7 +36,7 @@ class Ledger:
     """
 
     def __init__(self) -> None:
-        self.pending: dict[int, Entry] = {}  # by packet id, oldest first
+        self.pending: dict[int, InFlight] = {}  # by packet id, oldest first
         self.doubted: set[Request] = set()
 
     def admits(self, request: Request) -> bool:
@@ -59,7 +59,7 @@ class Ledger:
                 self.settle(key, True)
         return next((now - entry.sent for entry in self.pending.values()), 0.0)
 
-    def blame(self) -> Entry | None:
+    def blame(self) -> InFlight | None:
         """The connection has ended. Returns the request that ended it, once that is clear."""
         entries = list(self.pending.values())
         if denied := next((entry for entry in entries if entry.denied), None):

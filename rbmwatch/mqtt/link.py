@@ -20,7 +20,7 @@ from rbmwatch.mqtt.connect import Session, write_together
 from rbmwatch.mqtt.dialler import Dialler
 from rbmwatch.mqtt.explain import explain, explain_bar, explain_hang_up, explain_refusal, shortcomings, stated
 from rbmwatch.mqtt.filters import overlap
-from rbmwatch.mqtt.ledger import SUBSCRIPTION, Done, Entry, Ledger, Request
+from rbmwatch.mqtt.ledger import SUBSCRIPTION, Done, InFlight, Ledger, Request
 from rbmwatch.mqtt.message import Message
 from rbmwatch.mqtt.publisher import Letter, Publisher
 from rbmwatch.mqtt.repeats import Copies, Redeliveries
@@ -361,11 +361,11 @@ class Link:
             detail = self.takeovers.describe(self.session.client_id)
         self._fail(LinkProblem.UNREACHABLE, f"{detail} ({words})" if words else detail)
 
-    def _avoid(self, culprit: Entry) -> str | None:
+    def _avoid(self, culprit: InFlight) -> str | None:
         hazard = self.refusals.avoid(culprit.request, culprit.hazards)
         return hazard and f"it hangs up at a message on {culprit.request.topic}; trying again, and {hazard.value}"
 
-    def _bar(self, culprit: Entry) -> str:
+    def _bar(self, culprit: InFlight) -> str:
         if culprit.request.kind == SUBSCRIPTION:
             return self.subscriptions.bar(culprit.request.topic)
         self.refusals.bar(culprit.request)

@@ -9,7 +9,7 @@ from paho.mqtt.client import Client
 
 from rbmwatch.events import Publish
 from rbmwatch.mqtt.hazards import Hazard, hazards
-from rbmwatch.mqtt.ledger import Done, Entry, Ledger, Request
+from rbmwatch.mqtt.ledger import Done, InFlight, Ledger, Request
 from rbmwatch.mqtt.refusals import Refusals
 from rbmwatch.mqtt.terms import Terms
 
@@ -57,7 +57,7 @@ class Publisher:
         found = hazards(message.topic, retain) if letter.qos else ()
         key = client.publish(message.topic, message.payload, qos, retain).mid
         done = partial(self._answered, letter, found)
-        self._ledger.pending[key] = Entry(letter.request, done, awaited=bool(qos), hazards=found)
+        self._ledger.pending[key] = InFlight(letter.request, done, awaited=bool(qos), hazards=found)
 
     def _answered(self, letter: Letter, found: tuple[Hazard, ...], taken: bool) -> None:
         if taken:

@@ -13,7 +13,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from rbmwatch.mqtt.filters import overlap, unshared
-from rbmwatch.mqtt.ledger import SUBSCRIPTION, Entry, Ledger, Request
+from rbmwatch.mqtt.ledger import SUBSCRIPTION, InFlight, Ledger, Request
 from rbmwatch.mqtt.refusals import rest
 from rbmwatch.mqtt.terms import Terms
 
@@ -136,7 +136,7 @@ class Subscriptions:
             properties.SubscriptionIdentifier = zlib.crc32(wanted.encode()) % 2**27 + 1
         key = client.subscribe(wanted, self.qos if wanted in self.filters else 0, properties=properties)[1] or 0
         self._asked[key] = wanted
-        self._ledger.pending[key] = Entry(Request(SUBSCRIPTION, wanted))
+        self._ledger.pending[key] = InFlight(Request(SUBSCRIPTION, wanted))
         self._tries[wanted] += 1
         self._postpone(wanted, _UNANSWERED)
 
