@@ -1,11 +1,10 @@
 """What an operator can ask of the owner of a store. Requests travel through the store itself."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from rbmwatch.events import Alert
 from rbmwatch.records import AssetRecord, Marked, ModelRecord
+from rbmwatch.views import SiteStatus
 
 
 class Tagged(Struct, tag=True):
@@ -83,4 +82,4 @@ Command = Status | Order
 class Answer(Struct):
     message: str = ""
     failed: bool = False
-    data: Any = None
+    status: SiteStatus | None = None

@@ -164,6 +164,18 @@ class Alert(Struct, frozen=True):
         return self.kind == "drift" and self.severity == "info"
 
     @property
+    def learnable(self) -> bool:
+        """It comes from the model, so a verdict on it changes what is normal."""
+        return self.kind in ("anomaly", "drift")
+
+    @property
+    def outcome(self) -> list[str]:
+        """How it ended and what was made of it, in a word or three each."""
+        undone = self.resolution == "accepted" and self.verdict != "accepted"
+        ending = "acceptance taken back" if undone else self.resolution
+        return list(dict.fromkeys(filter(None, [ending, self.verdict, "silenced" if self.silenced else None])))
+
+    @property
     def standing(self) -> list[Deed]:
         """The acknowledgements and verdicts that have not been undone, oldest first."""
         deeds: list[Deed] = []

@@ -71,7 +71,7 @@ class Operations:
     def confirm(self, command: Confirm) -> str:
         asset, alert = self._alert(command.target)
         self._incidents.overturn(asset, self._note(asset, alert, "confirm", command.origin), "confirmed")
-        if alert.kind in ("anomaly", "drift"):
+        if alert.learnable:
             self._lifecycle.want(asset, Reason.CONFIRM if was_learned(alert) else Reason.RETRAIN)
         return f"{asset.name}: alert {alert.id} is confirmed as a fault, and will never be learned"
 
@@ -93,7 +93,7 @@ class Operations:
             judge_staleness(self._fleet, self._book, asset, listened)
         elif alert.kind == "drift" and last == "accept" and self._store.model(asset.record.id, alert.model_version):
             self._lifecycle.measure_drift_from(asset, alert.model_version)
-        elif alert.kind in ("anomaly", "drift"):
+        elif alert.learnable:
             self._lifecycle.want(asset, Reason.UNDO)
         if last == "accept":
             return f"{asset.name}: alert {alert.id} is no longer accepted; if it goes on, a new alert will say so"
@@ -107,11 +107,9 @@ class Operations:
             self._note(asset, alert, "silence" if command.duration else "unsilence", command.origin)
         until = self._book.now + command.duration
         self._silences.begin(asset, until)
-        answer = f"{asset.name} is " + (
-            f"silenced until {rfc3339(round(until))}" if command.duration else "no longer silenced"
-        )
-        log.info("%s, from %s", answer, command.origin)
-        return answer
+        state = f"silenced until {rfc3339(round(until))}" if command.duration else "no longer silenced"
+        log.info("%s is %s, from %s", asset.name, state, command.origin)
+        return f"{asset.name} is {state}"
 
     def retrain(self, name: str) -> str:
         self._lifecycle.want(self._fleet.named(name), Reason.RETRAIN)
@@ -146,10 +144,8 @@ class Operations:
         self._fleet.update(asset, marks=marks)
         if asset.record.model_version:
             self._lifecycle.want(asset, Reason.MARK)
-        count = len(command.periods)
-        return (
-            f"{asset.name}: {count} period{'s are' if count != 1 else ' is'} marked, and its next model will heed that"
-        )
+        periods = "1 period is" if len(command.periods) == 1 else f"{len(command.periods)} periods are"
+        return f"{asset.name}: {periods} marked, and its next model will heed that"
 
     def relearn(self, command: Relearn) -> str:
         asset, sensor = self._fleet.named(command.asset), command.sensor

@@ -1,7 +1,7 @@
 """What needs a visit, in order, and what has happened: for the command line, a page, and the weekly message."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ _DEEDS = {"ack": "acknowledged", "accept": "accepted", "confirm": "confirmed", "
 
 
 class Entry(NamedTuple):
-    """One asset in a section."""
+    """One asset in a chapter."""
 
     asset: AssetStatus
     alerts: list[Alert]
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
         return f"{self.asset.name} ({labels})" if labels else self.asset.name
 
 
-class Section(NamedTuple):
+class Chapter(NamedTuple):
     key: str
     title: str
     entries: list[Entry]
@@ -39,24 +39,28 @@ class Section(NamedTuple):
 class Report:
     """Owns nothing. It is a reading of these assets, and of their alerts since a time."""
 
-    def __init__(self, store: Store, assets: Iterable[AssetStatus], now: float, since: float) -> None:
-        self.now, self.since = now, since
-        self.warnings: list[str] = []  # about the daemon itself, from whoever knows of any
+    def __init__(
+        self, store: Store, assets: Iterable[AssetStatus], now: float, since: float, warnings: Sequence[str] = ()
+    ) -> None:
+        """`warnings` are about the daemon itself."""
+        self.now = now
+        self.since = since
+        self.warnings = warnings
         ranked = sorted(assets, key=worst_first)
         visits = [self._visit(asset) for asset in ranked if asset.needs_attention]
         notes = [self._visit(asset) for asset in ranked if asset.audible and not asset.needs_attention]
         unwatched = [Entry(asset, [], [why]) for asset in ranked if (why := self._why_unwatched(asset))]
-        self.sections = [
-            Section("visits", "Visit first", visits, ranked=True),
-            Section("reviews", "Review at the next visit", notes, ranked=True),
+        self.chapters = [
+            Chapter("visits", "Visit first", visits, ranked=True),
+            Chapter("reviews", "Review at the next visit", notes, ranked=True),
             self._happened(store, ranked),
-            Section("unwatched", "Not fully watched", unwatched),
+            Chapter("unwatched", "Not fully watched", unwatched),
         ]
         needy = f"{len(visits) or 'none'} of {_count(len(ranked), 'asset')} {'need' if len(visits) > 1 else 'needs'}"
         self.title = f"rbmwatch: {needy} a visit" if ranked else "rbmwatch: no assets yet"
 
     def text(self, most: int | None = None) -> str:
-        """Short lines, for a phone. With `most`, each section has no more assets than that."""
+        """Short lines, for a phone. With `most`, each chapter has no more assets than that."""
         return "\n".join(map(printable, self._lines(most))).strip()
 
     def html(self) -> str:
@@ -78,25 +82,25 @@ class Report:
             return {"asset": one.asset.name, "labels": one.asset.labels, "lines": one.lines, "alerts": alerts}
 
         about = {"now": rfc3339(int(self.now)), "since": rfc3339(int(self.since)), "warnings": self.warnings}
-        return about | {section.key: list(map(entry, section.entries)) for section in self.sections}
+        return about | {chapter.key: list(map(entry, chapter.entries)) for chapter in self.chapters}
 
     def _lines(self, most: int | None) -> Iterator[str]:
         yield from self.warnings
-        for section in self.sections:
-            if section.entries or section.lead:
-                yield from ("", section.title.upper(), *filter(None, [section.lead]))
-            for place, entry in enumerate(section.entries[:most], 1):
-                yield f"{place}. {entry.title}" if section.ranked else f"- {entry.title}"
+        for chapter in self.chapters:
+            if chapter.entries or chapter.lead:
+                yield from ("", chapter.title.upper(), *filter(None, [chapter.lead]))
+            for place, entry in enumerate(chapter.entries[:most], 1):
+                yield f"{place}. {entry.title}" if chapter.ranked else f"- {entry.title}"
                 yield from (f"   {line}" for line in entry.lines)
-            if most is not None and len(section.entries) > most:
-                yield f"and {len(section.entries) - most} more; `rbmwatch report` lists all"
+            if most is not None and len(chapter.entries) > most:
+                yield f"and {len(chapter.entries) - most} more; `rbmwatch report` lists all"
 
     def _visit(self, asset: AssetStatus) -> Entry:
         alerts = concerns(asset)
-        lines = [f"{alert.present.summary} ({standing(alert, self.now)})" for alert in alerts]
+        lines = [f"{alert.present.summary} ({_particulars(alert, self.now)})" for alert in alerts]
         return Entry(asset, alerts, _few(lines))
 
-    def _happened(self, store: Store, assets: list[AssetStatus]) -> Section:
+    def _happened(self, store: Store, assets: list[AssetStatus]) -> Chapter:
         """The assets with most closed warnings come first: what keeps coming back also needs a visit."""
         closed: dict[str, list[Alert]] = {asset.name: [] for asset in assets}
         opened, deeds = 0, Counter[str]()
@@ -111,11 +115,11 @@ class Report:
         lead = f"{_count(opened, 'warning')} opened, and {_count(sum(map(len, closed.values())), 'alert')} closed."
         if deeds:
             lead += f" Answers: {', '.join(f'{count} {deed}' for deed, count in deeds.items())}."
-        return Section("happened", f"In the last {spoken(self.now - self.since)}", entries, lead=lead)
+        return Chapter("happened", f"In the last {spoken(self.now - self.since)}", entries, lead=lead)
 
     def _past(self, asset: AssetStatus, alerts: list[Alert]) -> Entry:
         alerts = sorted(alerts, key=lambda alert: (alert.severity != "warning", -alert.start))
-        return Entry(asset, alerts, _few([f"{alert.summary} ({standing(alert, self.now)})" for alert in alerts]))
+        return Entry(asset, alerts, _few([f"{alert.summary} ({_particulars(alert, self.now)})" for alert in alerts]))
 
     def _why_unwatched(self, asset: AssetStatus) -> str:
         if asset.silenced_until:
@@ -126,7 +130,7 @@ class Report:
         return asset.last_training if asset.training_failed else asset.waiting
 
 
-def standing(alert: Alert, now: float) -> str:
+def _particulars(alert: Alert, now: float) -> str:
     """All of an alert but its summary, in a few words."""
     age = spoken(max(now - alert.start, 0))
     if alert.kind == "notice":
@@ -137,13 +141,7 @@ def standing(alert: Alert, now: float) -> str:
         words.append("acknowledged" if alert.acknowledged else None)
     else:
         words += [f"{age} ago", f"lasted {spoken(alert.end - alert.start)}" if alert.end > alert.start else None]
-    undone = alert.resolution == "accepted" and alert.verdict != "accepted"
-    words += [
-        "acceptance taken back" if undone else alert.resolution,
-        alert.verdict,
-        "silenced" if alert.silenced else None,
-    ]
-    return ", ".join(dict.fromkeys(filter(None, words)))
+    return ", ".join(filter(None, [*words, *alert.outcome]))
 
 
 def _few(lines: list[str]) -> list[str]:

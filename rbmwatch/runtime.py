@@ -12,6 +12,7 @@ from rbmwatch.learn.material import run_job
 from rbmwatch.notify.outbox import Outbox
 from rbmwatch.store import Store
 from rbmwatch.store.commits import Committer
+from rbmwatch.views import DaemonStatus, SiteStatus
 
 
 class Runtime:
@@ -44,10 +45,10 @@ class Runtime:
         self.committer.keep_models = settings.state.keep_models
         self.engine.reconfigure(settings)
 
-    def execute(self, command: Command, daemon: object = None) -> Answer:
+    def execute(self, command: Command, daemon: DaemonStatus | None = None) -> Answer:
         """`daemon` is what a status tells of it, if one is running."""
         if isinstance(command, Status):
-            return Answer(data={"daemon": daemon, "assets": list(self.engine.overview.statuses(self.engine.now))})
+            return Answer(status=SiteStatus(daemon, list(self.engine.overview.statuses(self.engine.now))))
         try:
             return Answer(self.engine.execute(command))
         except (UserError, ModelError) as error:

@@ -102,6 +102,9 @@ class Overview:
         asset = self._fleet.assets.get(name)
         return self._scores.sparkline(asset.slot) if asset and asset.state else []
 
+    def status(self, now: float, name: str) -> AssetStatus | None:
+        return next(self.statuses(now, [name]), None)
+
     def statuses(self, now: float, names: Iterable[str] | None = None) -> Iterator[AssetStatus]:
         assets = self._fleet.assets
         wanted = list(assets.values()) if names is None else list(filter(None, map(assets.get, names)))

@@ -52,19 +52,19 @@ class AssetStatus(Struct, gc=False):
         return bool(self.alerts) and not all(alert.is_note for alert in self.audible)
 
 
-class LinkStatus(Struct):
-    address: str
-    connected: bool
-    problem: str | None  # a LinkProblem
-    detail: str
-
-
 class LinkProblem(StrEnum):
     UNREACHABLE = "unreachable"
     CREDENTIALS = "credentials"
     CERTIFICATE = "certificate"
     SUBSCRIPTION = "subscription"
     REFUSED = "refused"
+
+
+class LinkStatus(Struct):
+    address: str
+    connected: bool
+    problem: LinkProblem | None
+    detail: str
 
 
 class Trouble(StrEnum):
@@ -102,7 +102,7 @@ class DaemonStatus(Struct):
     reload_problem: str | None
     behind: bool = False  # input arrives faster than it is handled
     broker_dropped: int | None = None  # None if the broker does not say
-    troubles: dict[str, str] = {}  # the summary of each open alert about the daemon itself, by its Trouble
+    troubles: dict[Trouble, str] = {}  # the summary of each open alert about the daemon itself
     thinned_at: float | None = None  # when history was last thinned to keep within state.max_disk
     thinned_bytes: int = 0
 
@@ -114,6 +114,11 @@ class DaemonStatus(Struct):
             f"The store is near state.max_disk, so older readings were thinned ({self.thinned_bytes / 1e6:,.1f} MB "
             "so far). Raise it, or shorten state.retention."
         )
+
+
+class SiteStatus(Struct):
+    daemon: DaemonStatus | None  # if one is running
+    assets: list[AssetStatus]
 
 
 class SensorInfo(Struct):

@@ -15,7 +15,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("rbmwatch").addHandler(logging.NullHandler())  # only the daemon logs
-    from rbmwatch.cli import backup, broker, history, marking, notify, review, steer  # noqa: F401  (importing them adds their commands)
+    from rbmwatch.cli import broker, copying, history, marking, notify, operating, review  # noqa: F401  (importing them adds their commands)
     from rbmwatch.cli.options import app
 
     try:

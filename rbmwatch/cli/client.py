@@ -13,6 +13,7 @@ from rbmwatch.config.load import state_folder
 from rbmwatch.config.settings import Settings
 from rbmwatch.errors import UserError
 from rbmwatch.store import Store, damaged, ownership
+from rbmwatch.views import SiteStatus
 
 _PATIENCE = 120.0  # a daemon's first start compiles its kernels
 
@@ -35,6 +36,12 @@ def ask(settings: Settings, command: Command, create: bool = False) -> Answer:
     if answer.failed:
         raise UserError(answer.message)
     return answer
+
+
+def site_status(settings: Settings) -> SiteStatus:
+    status = ask(settings, Status()).status
+    assert status
+    return status
 
 
 def _ask(settings: Settings, store: Store, command: Command) -> Answer:
@@ -68,4 +75,4 @@ def _alone(settings: Settings, store: Store, command: Command) -> Answer:
         runtime.commit()
     if problem := runtime.committer.problem:
         raise UserError(f"cannot write to {store.folder}: {problem}")
-    return msgpack.decode(msgpack.encode(answer), type=Answer)
+    return answer

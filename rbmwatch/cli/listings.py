@@ -2,22 +2,28 @@
 
 import time
 from datetime import datetime, tzinfo
-from typing import Any
-
-from msgspec import convert
 
 from rbmwatch.cli.output import moment, print_json, print_table, say
 from rbmwatch.errors import unknown_asset
 from rbmwatch.events import Alert
 from rbmwatch.ranking import gravest_first, worst_first
 from rbmwatch.records import AssetRecord, ModelRecord
-from rbmwatch.views import AssetStatus, DaemonStatus, Explanation, asset_json, daemon_json, explanation_json, model_json
+from rbmwatch.views import (
+    AssetStatus,
+    DaemonStatus,
+    Explanation,
+    SiteStatus,
+    Trouble,
+    asset_json,
+    daemon_json,
+    explanation_json,
+    model_json,
+)
 
 
-def print_status(data: dict[str, Any], name: str | None, as_json: bool) -> None:
-    daemon = convert(data["daemon"], DaemonStatus | None)
-    assets = [asset for asset in convert(data["assets"], list[AssetStatus]) if name in (None, asset.name)]
-    assets.sort(key=worst_first)
+def print_status(site: SiteStatus, name: str | None, as_json: bool) -> None:
+    daemon = site.daemon
+    assets = sorted((asset for asset in site.assets if name in (None, asset.name)), key=worst_first)
     if name and not assets:
         raise unknown_asset(name)
     if as_json:
@@ -102,7 +108,7 @@ def daemon_problems(daemon: DaemonStatus | None) -> list[str]:
     lines = [] if _hears(daemon) else [f"The daemon is DEAF to {broker.address}: {broker.detail}."]
     if sink and not sink.connected:
         lines.append(f"Alerts cannot reach {sink.address}: {sink.detail}.")
-    lines += [f"{summary}." for cause, summary in daemon.troubles.items() if cause != "outage"]
+    lines += [f"{summary}." for cause, summary in daemon.troubles.items() if cause is not Trouble.OUTAGE]
     if waiting := sum(daemon.outbox.values()):
         lines.append(f"{waiting} alert messages wait in the outbox.")
     if thinning := daemon.thinning(time.time()):

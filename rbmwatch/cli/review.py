@@ -1,4 +1,4 @@
-"""Commands that look back: what needs a visit, and why there was or was not an alert."""
+"""Commands that only look: how the assets are, what needs a visit, and why there was or was not an alert."""
 
 import re
 import time
@@ -15,6 +15,58 @@ from rbmwatch.cli.options import app
 from rbmwatch.clock import MINUTE, parse_duration
 from rbmwatch.errors import UserError
 
+AnyAsset = Annotated[str | None, typer.Argument(metavar="[ASSET]")]
+
+
+@app.command()
+def status(
+    asset: AnyAsset = None, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None
+) -> None:
+    """Show each asset's state, in the order in which to visit them."""
+    from rbmwatch.cli.client import site_status
+    from rbmwatch.cli.listings import print_status
+
+    print_status(site_status(o.settings_from(config, state_dir)), asset, as_json)
+
+
+@app.command()
+def alerts(
+    asset: AnyAsset = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many to show; 0 for all.")] = 100,
+    as_json: o.AsJson = False,
+    config: o.Config = None,
+    state_dir: o.StateDir = None,
+) -> None:
+    """List alerts: open ones, then the newest."""
+    from rbmwatch.cli.client import opened
+    from rbmwatch.cli.output import print_alerts, print_json, remark
+    from rbmwatch.views import alert_json
+
+    with opened(o.settings_from(config, state_dir)) as store:
+        found = store.alerts(store.asset(asset).id if asset else None, limit + 1 if limit else -1)
+    if limit and len(found) > limit:
+        found.pop()
+        remark(f"note: only the first {limit} are shown; --limit 0 shows all")
+    if as_json:
+        print_json({"alerts": list(map(alert_json, found))})
+    elif found:
+        print_alerts(found)
+    else:
+        print("No alerts.")
+
+
+@app.command()
+def models(
+    asset: AnyAsset = None, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None
+) -> None:
+    """List the models that are kept."""
+    from rbmwatch.cli.client import opened
+    from rbmwatch.cli.listings import print_models
+
+    with opened(o.settings_from(config, state_dir)) as store:
+        records = [store.asset(asset)] if asset else store.assets()
+        print_models([(record, model) for record in records for model in store.models(record.id)], as_json)
+
 
 @app.command()
 def report(
@@ -25,21 +77,16 @@ def report(
     state_dir: o.StateDir = None,
 ) -> None:
     """Say what needs a visit, in order, and what has happened."""
-    from msgspec import convert
-
-    from rbmwatch.cli.client import ask, opened
+    from rbmwatch.cli.client import opened, site_status
     from rbmwatch.cli.listings import daemon_problems
     from rbmwatch.cli.output import print_json, remark
-    from rbmwatch.commands import Status
     from rbmwatch.report import Report
-    from rbmwatch.views import AssetStatus, DaemonStatus
 
     settings, now = o.settings_from(config, state_dir), time.time()
     start = past_time(since, "--since", now)
-    status = ask(settings, Status()).data
+    site = site_status(settings)
     with opened(settings) as store:
-        made = Report(store, convert(status["assets"], list[AssetStatus]), now, start)
-    made.warnings = daemon_problems(convert(status["daemon"], DaemonStatus | None))
+        made = Report(store, site.assets, now, start, daemon_problems(site.daemon))
     if html:
         o.write_whole(html, made.html().encode())
         remark(f"Wrote {html}")

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, FilePath, SecretStr, field_validator
 from rbmwatch.clock import WEEK
 from rbmwatch.config.decoding import Texts, subscription
 from rbmwatch.config.section import Duration, Section
+from rbmwatch.events import Severity
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
@@ -165,7 +166,7 @@ class HttpSettings(Login):
 class WebhookSettings(Section):
     url: Annotated[SecretStr, AfterValidator(lambda url: _url(url, ("http", "https")))]
     format: Literal["json", "ntfy"] = "json"
-    min_severity: Literal["info", "warning"] = "warning"
+    min_severity: Severity = "warning"
     token_file: FilePath | None = None
 
     @property
@@ -177,7 +178,7 @@ class RouteSettings(Section):
     url: SecretStr | None = None
     url_file: Path | None = None  # read only by those who send, since other users of the command line may not
     assets: Texts = Field(("*",), min_length=1)
-    min_severity: Literal["info", "warning"] = "warning"
+    min_severity: Severity = "warning"
     alerts: bool = True
     reminders: bool = True
     report: bool = False

@@ -1,4 +1,4 @@
-"""When an asset is next retrained."""
+"""When something is next due: a retraining, a reminder or the report."""
 
 import zlib
 from datetime import datetime, tzinfo
@@ -27,7 +27,7 @@ class Schedule:
         except (CronSimError, StopIteration) as error:
             raise ValueError(f"{text!r} is not a cron expression that ever fires ({error})") from None
 
-    def after(self, now: float, asset: str) -> float:
+    def after(self, now: float, asset: str = "") -> float:
         phase = zlib.crc32(asset.encode()) / 2**32
         if self._interval:
             return now + self._interval - (now - phase * self._interval) % self._interval

@@ -6,12 +6,13 @@ from msgspec import msgpack
 
 from rbmwatch.commands import Answer, Command
 from rbmwatch.runtime import Runtime
+from rbmwatch.views import DaemonStatus
 
 
 class Answerer:
     """Owns how far it has answered: on a full disk, the store may not show that yet."""
 
-    def __init__(self, runtime: Runtime, status: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, runtime: Runtime, status: Callable[[], DaemonStatus | None] = lambda: None) -> None:
         self._runtime = runtime
         self._status = status
         self._answered = 0

@@ -51,7 +51,8 @@ class Daemon:
         self._retention = Retention(store, committer, engine)
         self.stopping = self.reload_wanted = False
         self.working = threading.Lock()  # held while there is work, so that other threads can give way
-        self._started, self._reload_problem = time.time(), ""
+        self._started = time.time()
+        self._reload_problem: str | None = None
         self._turned = self._caught_up = time.monotonic()
         self._ticked = self._full_at = 0.0
         runtime.reconfigure(runtime.settings)  # not at every opening, since a command may run with other settings
@@ -94,7 +95,7 @@ class Daemon:
             undelivered=self._dispatcher.dropped,
             store_problem=runtime.committer.problem,
             unstored=runtime.committer.unstored,
-            reload_problem=self._reload_problem or None,
+            reload_problem=self._reload_problem,
             behind=self._turned - self._caught_up > _BEHIND,
             thinned_at=self._retention.thinned.time,
             thinned_bytes=self._retention.thinned.freed,
@@ -172,7 +173,7 @@ class Daemon:
             self._reload_problem = str(error)
             log.error("the configuration was not reloaded, and nothing has changed: %s", error)
         else:
-            self._reload_problem = ""
+            self._reload_problem = None
             logs.configure(settings.log)
             self.brokers.reconfigure(settings)
             self.runtime.reconfigure(settings)

@@ -68,7 +68,7 @@ class LiveView:
 
     def detail(self, name: str, closed: int) -> AssetDetail | None:
         asset = self._overview.profile(name)
-        if asset is None or (status := next(self._overview.statuses(time.time(), [name]), None)) is None:
+        if asset is None or (status := self._overview.status(time.time(), name)) is None:
             return None
         record = asset.record
         with self._store() as store:

@@ -21,11 +21,9 @@ class Announcer:
 
     def __init__(self, engine: Engine, store: Store, committer: Committer, sink: Callable[[], Link]) -> None:
         self._engine = engine
-        self._committer = committer
         self._sink = sink
         self._roster = Roster(store.departed(), committer)
-        self._devices = home_assistant.Devices(engine, sink, self._roster)
-        self._devices.had_buttons = bool(store.get("had_buttons"))
+        self._devices = home_assistant.Devices(engine, sink, self._roster, store, committer)
         self._scores = home_assistant.ScoreTopics(engine, sink)
         self._device_courier = Courier(self._devices)
         self._state_courier = Courier(StateTopics(engine, sink, self._roster))
@@ -50,11 +48,7 @@ class Announcer:
 
     def restart(self) -> None:
         """Say everything again, as the broker or its subscribers may have lost it."""
-        if self._engine.settings.alerts.home_assistant_buttons and not self._devices.had_buttons:
-            self._devices.had_buttons = True
-            self._committer.put("had_buttons", 1)
-        self._devices.introduced.clear()
-        self._devices.attributes.clear()
+        self._devices.restart()
         self._refresh_at = 0.0
         names = [*self._roster.departed, *self._engine.overview.states()]
         self._tell_states(names)
@@ -75,17 +69,15 @@ class Announcer:
         if now < self._refresh_at or not self._engine.settings.alerts.home_assistant:
             return
         self._refresh_at = now + _REFRESH
-        overview = self._engine.overview
-        states = overview.states()
+        states = self._engine.overview.states()
         if not self._sink().retains:  # Home Assistant hears only what is said after it has subscribed
             self._sink().publish_status()
             self._tell_states(states)
-            self._devices.attributes.clear()
+            self._devices.repeat_attributes()
             self._updated.update(states)
         self._tell_devices(self._updated & states.keys())
         self._updated.clear()
-        self._scores.latest = overview.scores()
-        for name in self._scores.latest:
+        for name in self._scores.refresh():
             self._score_courier.add(name)
 
     def _tell_states(self, names: Iterable[str]) -> None:

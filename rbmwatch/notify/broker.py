@@ -14,7 +14,6 @@ from rbmwatch.mqtt.names import asset_topic
 from rbmwatch.notify.notifier import DeliveryError, Item, Notifier
 from rbmwatch.records import Delivery
 from rbmwatch.store.commits import Committer
-from rbmwatch.views import AssetStatus
 
 
 class BrokerNotifier(Notifier[Item]):
@@ -30,10 +29,6 @@ class BrokerNotifier(Notifier[Item]):
     def lane(self, item: Item) -> str:
         """An access list may deny one asset's topics, and no other's."""
         return item.asset if isinstance(item, Delivery) else str(item)
-
-    def _status(self, asset: str) -> AssetStatus | None:
-        """None if it has been forgotten."""
-        return next(self._engine.overview.statuses(self._engine.now, [asset]), None)
 
     def _topic(self, branch: str, asset: str) -> str:
         return asset_topic(f"{self._engine.settings.mqtt.prefix}/{branch}", asset, self._sink().refusals.avoided)
@@ -112,7 +107,7 @@ class StateTopics(BrokerNotifier[str]):
     def send(self, batch: list[str]) -> Future[None]:
         (name,) = batch
         self._roster.announced(name)
-        status = self._status(name)
+        status = self._engine.overview.status(self._engine.now, name)
         state = status.state if status else ""
         attempt = self._publish([Publish(self._topic("state", name), state.encode(), retain=True)], "a state", "states")
         attempt.add_done_callback(self._answered)

@@ -28,9 +28,9 @@ class Courier(Generic[Item]):
         self._flying: deque[tuple[list[Item], Future[None]]] = deque()
         self._held: set[str] = set()  # lanes in which something has failed in this round
         self._failed_size = 0  # a message that has failed is tried again as it was
-        self._retry_at = math.inf
+        self._retry_at = 0.0  # of those lanes
         self._wait = _FIRST_WAIT
-        self._problem = ""
+        self._problem: str | None = None  # the last that was logged
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -57,9 +57,8 @@ class Courier(Generic[Item]):
     def hurry(self) -> None:
         """The cause of a failure may have been mended."""
         self._wait = _FIRST_WAIT
-        self._problem = ""
-        if self._held:
-            self._retry_at = -math.inf
+        self._problem = None
+        self._retry_at = 0.0
 
     def reconnected(self, now: float) -> None:
         """No more answers will come to what was sent on the last connection."""
@@ -75,7 +74,7 @@ class Courier(Generic[Item]):
 
     def pump(self, now: float) -> None:
         self.settle(now)
-        if now >= self._retry_at and not self._flying:  # or what is in flight would be sent twice
+        if self._held and now >= self._retry_at and not self._flying:  # or what is in flight would be sent twice
             self._start_round()
         notifier = self.notifier
         while self._due and len(self._flying) < notifier.window and notifier.ready():
@@ -85,7 +84,6 @@ class Courier(Generic[Item]):
     def _start_round(self) -> None:
         self._due = self._waiting.copy()
         self._held.clear()
-        self._retry_at = math.inf
 
     def _next_batch(self) -> list[Item]:
         batch: list[Item] = []
@@ -125,4 +123,4 @@ class Courier(Generic[Item]):
         if self._problem:
             log.info("%s: messages get through again", self.notifier.name)
         self._wait = _FIRST_WAIT
-        self._problem = ""
+        self._problem = None

@@ -14,6 +14,8 @@ from rbmwatch.events import Alert, Publish
 from rbmwatch.mqtt import Link
 from rbmwatch.notify import discovery
 from rbmwatch.notify.broker import BrokerNotifier, Roster
+from rbmwatch.store import Store
+from rbmwatch.store.commits import Committer
 
 log = logging.getLogger(__name__)
 
@@ -33,26 +35,40 @@ class Devices(BrokerNotifier[str]):
 
     name = "Home Assistant"
 
-    def __init__(self, engine: Engine, sink: Callable[[], Link], roster: Roster) -> None:
+    def __init__(
+        self, engine: Engine, sink: Callable[[], Link], roster: Roster, store: Store, committer: Committer
+    ) -> None:
         super().__init__(engine, sink)
         self._roster = roster
-        self.had_buttons = False  # so the broker may retain some
-        self.introduced: dict[str, str] = {}  # each with the id of the alert that its buttons act on
-        self.attributes: dict[str, bytes] = {}
+        self._committer = committer
+        self._had_buttons = bool(store.get("had_buttons"))  # so the broker may retain some
+        self._introduced: dict[str, str] = {}  # each with the id of the alert that its buttons act on
+        self._attributes: dict[str, bytes] = {}
+
+    def restart(self) -> None:
+        """From now on, each device is told everything again."""
+        if self._engine.settings.alerts.home_assistant_buttons and not self._had_buttons:
+            self._had_buttons = True
+            self._committer.put("had_buttons", 1)
+        self._introduced.clear()
+        self.repeat_attributes()
+
+    def repeat_attributes(self) -> None:
+        self._attributes.clear()
 
     def send(self, batch: list[str]) -> Future[None]:
         (name,) = batch
         self._roster.announced(name)
         settings = self._engine.settings
-        status = self._status(name)
+        status = self._engine.overview.status(self._engine.now, name)
         alert = _most_pressing(status.alerts) if status else None
         target = alert.id if alert and settings.alerts.home_assistant_buttons else ""
         attributes = discovery.attributes(name, alert, settings)
         if status:
-            messages = self._entities(name, alert) if self.introduced.get(name) != target else []
-            messages += [attributes] if self.attributes.get(name) != attributes.payload else []
-            self.introduced[name] = target
-            self.attributes[name] = attributes.payload
+            messages = self._entities(name, alert) if self._introduced.get(name) != target else []
+            messages += [attributes] if self._attributes.get(name) != attributes.payload else []
+            self._introduced[name] = target
+            self._attributes[name] = attributes.payload
         else:
             messages = _removed([*self._entities(name, None), attributes])
             self._forget(name)
@@ -65,24 +81,29 @@ class Devices(BrokerNotifier[str]):
         messages = discovery.sensors(name, self._topic("state", name), settings)
         if settings.alerts.home_assistant_buttons:
             return messages + discovery.buttons(name, alert, settings)
-        return messages + _removed(discovery.buttons(name, None, settings) if self.had_buttons else [])
+        return messages + _removed(discovery.buttons(name, None, settings) if self._had_buttons else [])
 
     def _forget(self, name: str) -> None:
-        self.introduced.pop(name, None)
-        self.attributes.pop(name, None)
+        self._introduced.pop(name, None)
+        self._attributes.pop(name, None)
 
 
 class ScoreTopics(BrokerNotifier[str]):
     """Not retained: an old score would pass for a fresh one."""
 
     name = "Home Assistant"
-    latest: dict[str, float]  # by asset, set before any is due
+    _latest: dict[str, float]  # by asset
+
+    def refresh(self) -> list[str]:
+        """Take the present scores, before any is due. Returns the assets that have one."""
+        self._latest = self._engine.overview.scores()
+        return list(self._latest)
 
     def send(self, batch: list[str]) -> Future[None]:
         settings = self._engine.settings
         (name,) = batch
         topic = discovery.own_topic("score", name, settings)
-        messages = [Publish(topic, b"%.3f" % self.latest[name])] if name in self.latest else []
+        messages = [Publish(topic, b"%.3f" % self._latest[name])] if name in self._latest else []
         return self._publish(messages, "a score", "scores")
 
 
@@ -126,7 +147,7 @@ class Echoes:
         self._engine = engine
         self._slugs: dict[str, str] = {}  # of assets' names
         self._known: set[str] = set()
-        self._last_id = -1
+        self._last_id: int | None = None
 
     def match(self, topic: str) -> bool:
         if not (found := _ECHO.search(topic)):

@@ -12,7 +12,7 @@ from rbmwatch.report import Report
 from rbmwatch.store import Store
 from rbmwatch.store.commits import Committer
 
-_MOST_REPORTED = 15  # assets in each section
+_MOST_REPORTED = 15  # assets in each chapter
 
 
 class Rounds:
@@ -46,8 +46,7 @@ class Rounds:
     def _report(self, audience: Audience, since: float, troubles: Iterable[Alert]) -> Digest:
         now = self._engine.now
         statuses = [status for status in self._engine.overview.statuses(now) if audience.covers(status.name)]
-        report = Report(self._store, statuses, now, since)
-        report.warnings += [alert.summary for alert in troubles]
+        report = Report(self._store, statuses, now, since, [alert.summary for alert in troubles])
         return Digest(report.title, report.text(_MOST_REPORTED))
 
     def _unattended(self, troubles: Iterable[Alert]) -> Iterator[Reminder]:
@@ -80,7 +79,7 @@ class _Timer:
         """True once for each time in the schedule, or once for all that passed while the daemon was down."""
         if self.last is None or self.last > now + HOUR:  # the first start, or the clock was ahead
             self._mark(now)
-        self._next = self._next or self._schedule.after(self.last or now, "")
+        self._next = self._next or self._schedule.after(self.last or now)
         if now < self._next:
             return False
         self._mark(now)

@@ -141,8 +141,8 @@ def _searched(asset: AssetStatus) -> str:
 
 def _with_answers(source: DaemonView, alert: Alert) -> Json:
     """With what can be done to it now."""
-    learnable, is_open = alert.kind in ("anomaly", "drift"), alert.end is None
-    verdicts: dict[Deed, bool] = {"confirm": learnable, "accept": learnable or is_open}
+    is_open = alert.end is None
+    verdicts: dict[Deed, bool] = {"confirm": alert.learnable, "accept": alert.learnable or is_open}
     offers: dict[Deed, bool] = {
         "ack": is_open and alert.acknowledged is None,
         "confirm": verdicts["confirm"] and alert.verdict != "confirmed",

@@ -97,7 +97,7 @@ def _of_daemon(daemon: DaemonStatus, assets: list[AssetStatus]) -> Iterator[tupl
 
 def _of_link(prefix: str, broker: str, link: LinkStatus) -> Iterator[tuple[str, str, Series]]:
     yield f"{prefix}_connected", f"Whether {broker} is connected.", [({}, link.connected)]
-    problem = {link.problem: 1} if link.problem else {}
+    problem: dict[str, int] = {link.problem: 1} if link.problem else {}
     yield f"{prefix}_problem", f"What is wrong with the connection to {broker}.", _by("reason", problem, LinkProblem)
 
 

@@ -1,6 +1,5 @@
-"""Commands that look at and steer assets, whether or not the daemon is running."""
+"""Commands that answer alerts and act on assets, whether or not the daemon is running."""
 
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,58 +16,6 @@ if TYPE_CHECKING:
 Target = Annotated[
     str, typer.Argument(metavar="ALERT", help="An alert's id, or an asset for its open or latest alert.")
 ]
-AnyAsset = Annotated[str | None, typer.Argument(metavar="[ASSET]")]
-
-
-@app.command()
-def status(
-    asset: AnyAsset = None, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None
-) -> None:
-    """Show each asset's state, in the order in which to visit them."""
-    from rbmwatch.cli.client import ask
-    from rbmwatch.cli.listings import print_status
-    from rbmwatch.commands import Status
-
-    print_status(ask(o.settings_from(config, state_dir), Status()).data, asset, as_json)
-
-
-@app.command()
-def alerts(
-    asset: AnyAsset = None,
-    limit: Annotated[int, typer.Option(min=0, help="How many to show; 0 for all.")] = 100,
-    as_json: o.AsJson = False,
-    config: o.Config = None,
-    state_dir: o.StateDir = None,
-) -> None:
-    """List alerts: open ones, then the newest."""
-    from rbmwatch.cli.client import opened
-    from rbmwatch.cli.output import print_alerts, print_json, remark
-    from rbmwatch.views import alert_json
-
-    with opened(o.settings_from(config, state_dir)) as store:
-        found = store.alerts(store.asset(asset).id if asset else None, limit + 1 if limit else -1)
-    if limit and len(found) > limit:
-        found.pop()
-        remark(f"note: only the first {limit} are shown; --limit 0 shows all")
-    if as_json:
-        print_json({"alerts": list(map(alert_json, found))})
-    elif found:
-        print_alerts(found)
-    else:
-        print("No alerts.")
-
-
-@app.command()
-def models(
-    asset: AnyAsset = None, as_json: o.AsJson = False, config: o.Config = None, state_dir: o.StateDir = None
-) -> None:
-    """List the models that are kept."""
-    from rbmwatch.cli.client import opened
-    from rbmwatch.cli.listings import print_models
-
-    with opened(o.settings_from(config, state_dir)) as store:
-        records = [store.asset(asset)] if asset else store.assets()
-        print_models([(record, model) for record in records for model in store.models(record.id)], as_json)
 
 
 @app.command()
@@ -193,56 +140,6 @@ def forget(
     from rbmwatch.commands import Forget
 
     _tell(Forget(asset), as_json, config, state_dir)
-
-
-@app.command()
-def export(
-    asset: o.AssetName,
-    scores: Annotated[bool, typer.Option("--scores", help="Add the score that each reading got.")] = False,
-    config: o.Config = None,
-    state_dir: o.StateDir = None,
-) -> None:
-    """Write an asset's stored readings as CSV."""
-    from rbmwatch.cli.client import opened
-    from rbmwatch.files import write_csv
-    from rbmwatch.rows import History
-
-    with opened(o.settings_from(config, state_dir)) as store, store.snapshot():
-        record = store.asset(asset)
-        title = "score"
-        while title in record.sensors:
-            title = f"rbmwatch_{title}"
-        names = [*record.sensors, title] if scores else record.sensors
-        for number, page in enumerate(store.readings.pages(record.id)):
-            columns = [*History.join([page], len(record.sensors)).values.T, page.scores.round(3)]
-            write_csv(sys.stdout.buffer, names, page.times, columns[: len(names)], header=not number)
-
-
-@app.command()
-def pack(
-    asset: o.AssetName,
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
-    config: o.Config = None,
-    state_dir: o.StateDir = None,
-) -> None:
-    """Copy an asset's history, models and alerts into a file, for another instance."""
-    from rbmwatch.cli.client import opened
-    from rbmwatch.cli.output import say
-    from rbmwatch.store.parcels import encode, wrap
-
-    with opened(o.settings_from(config, state_dir)) as store:
-        o.write_whole(file, encode(wrap(store, asset)))
-    say(f"Wrote {file}")
-
-
-@app.command()
-def unpack(
-    file: Annotated[Path, typer.Argument(metavar="FILE")], config: o.Config = None, state_dir: o.StateDir = None
-) -> None:
-    """Take in an asset from `rbmwatch pack`."""
-    from rbmwatch.store.parcels import read
-
-    _tell(read(file), False, config, state_dir)
 
 
 def _tell(command: "Command", as_json: bool, config: Path | None, state_dir: Path | None) -> None:
