@@ -169,11 +169,17 @@ class Alert(Struct, frozen=True):
         return self.kind in ("anomaly", "drift")
 
     @property
+    def ending(self) -> str | None:
+        """Its resolution, unless that no longer holds."""
+        undone = self.resolution == "accepted" and self.verdict != "accepted"
+        return "acceptance taken back" if undone else self.resolution
+
+    @property
     def outcome(self) -> list[str]:
         """How it ended and what was made of it, in a word or three each."""
-        undone = self.resolution == "accepted" and self.verdict != "accepted"
-        ending = "acceptance taken back" if undone else self.resolution
-        return list(dict.fromkeys(filter(None, [ending, self.verdict, "silenced" if self.silenced else None])))
+        taken_on = self.end is None and self.acknowledged is not None
+        words = [self.ending, self.verdict, "silenced" if self.silenced else None, "acknowledged" if taken_on else None]
+        return list(dict.fromkeys(filter(None, words)))
 
     @property
     def standing(self) -> list[Deed]:

@@ -135,9 +135,10 @@ def _of_alerts(result: Explanation, alerts: list[Alert], reach: float) -> list[s
         remarks.append(f"An alert opened {_distance(first.start, result.at)}: {first.summary}.")
     if ends := [(alert.end, alert) for alert in alerts if alert.end is not None and alert.end < result.at]:
         end, last = max(ends, key=lambda pair: pair[0])
-        taught = last.resolution in ("accepted", "learned")
+        taught = last.ending in ("accepted", "learned")
         if taught or result.at - end <= reach:
-            remarks.append(f"An alert had closed {_distance(end, result.at)}, as {last.resolution}: {last.summary}.")
+            how = f"as {last.ending}" if last.ending == last.resolution else f"with its {last.ending}"
+            remarks.append(f"An alert had closed {_distance(end, result.at)}, {how}: {last.summary}.")
     return remarks
 
 

@@ -138,7 +138,6 @@ def _particulars(alert: Alert, now: float) -> str:
     words: list[str | None] = ["note" if alert.is_note else alert.severity]
     if alert.end is None:
         words += [f"score {alert.present.score:.1f}" if alert.present.score else None, alert.trend, f"for {age}"]
-        words.append("acknowledged" if alert.acknowledged else None)
     else:
         words += [f"{age} ago", f"lasted {spoken(alert.end - alert.start)}" if alert.end > alert.start else None]
     return ", ".join(filter(None, [*words, *alert.outcome]))

@@ -16,8 +16,8 @@ from rbmwatch.stream.intake import Intake
 def assembled(table: Table, name: str, settings: Settings) -> tuple[list[str], Iterator[History]]:
     """The sensors and readings that the daemon would make of a table."""
     own, fleet = settings.of(name), Fleet(settings)
-    sensors = list(dict.fromkeys(filter(own.takes, map(own.renamed, table.sensors))))
-    if own.ignore or not sensors:
+    sensors = own.watched(table.sensors)
+    if not sensors:
         raise UserError(f"the [assets] settings leave no sensor of {name}")
     if not (table.sparse or own.interval or own.off_when or own.missing_codes or len(sensors) < len(table.sensors)):
         return sensors, (History.plain(chunk.times, chunk.values) for chunk in table.chunks())

@@ -55,11 +55,11 @@ def listen(settings: Settings, duration: float) -> tuple[Inventory, list[dict[st
             elif isinstance(event, Samples):
                 moment = event.time if event.time and plausible(event.time, now) else now
                 own = settings.of(event.asset)
-                for sensor, value in zip(event.names, map(float, event.values), strict=True):
-                    if own.ignore or not own.takes(sensor):
-                        tally.add(topic, Ignored("excluded", "the [assets] settings leave it out", sensor))
+                for tag, value in zip(event.names, map(float, event.values), strict=True):
+                    if not own.watched([tag]):
+                        tally.add(topic, Ignored("excluded", "the [assets] settings leave it out", tag))
                     elif math.isfinite(value):
-                        inventory.add(event.asset, sensor, 1, (value, value), (moment, moment))
+                        inventory.add(event.asset, own.renamed(tag), 1, (value, value), (moment, moment))
     return inventory, to_builtins(sorted(tally.topics.values(), key=lambda entry: entry.topic))
 
 

@@ -131,7 +131,7 @@ def _stored(settings: Settings) -> dict[str, AssetRecord]:
 def sensor_kinds(table: Table, name: str, settings: Settings) -> dict[str, str]:
     """What training would take each sensor for, going by the first readings."""
     own = settings.of(name)
-    if own.ignore or not any(own.takes(own.renamed(sensor)) for sensor in table.sensors):
+    if not own.watched(table.sensors):
         return {}
     sensors, pages = assembled(table, name, settings)
     first, room = [], _SURVEYED_VALUES // len(sensors)

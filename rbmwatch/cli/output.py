@@ -34,18 +34,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_alerts(alerts: Iterable[Alert], zone: tzinfo = UTC) -> None:
     print_table(
         ["id", "asset", "kind", "severity", "start", "end", "summary"],
-        (
-            (
-                a.id,
-                a.asset,
-                a.kind,
-                a.severity,
-                moment(a.start, zone),
-                moment(a.end, zone) or "firing",
-                (a.summary if a.end else a.present.summary) + _marks(a),
-            )
-            for a in alerts
-        ),
+        (_alert_row(alert, zone) for alert in alerts),
     )
 
 
@@ -67,12 +56,11 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda fraction: bar.update(task, total=1.0, completed=fraction)
 
 
-def _marks(alert: Alert) -> str:
-    undone = alert.resolution == "accepted" and alert.verdict != "accepted"
-    ending = "acceptance taken back" if undone else alert.resolution
-    taken_on = alert.end is None and alert.acknowledged is not None
-    marks = dict.fromkeys((ending, alert.verdict, alert.silenced and "silenced", taken_on and "acknowledged"))
-    return "".join(f" ({mark})" for mark in marks if mark)
+def _alert_row(alert: Alert, zone: tzinfo) -> list[str | None]:
+    summary = alert.summary if alert.end else alert.present.summary
+    marks = "".join(f" ({word})" for word in alert.outcome)
+    start, end = moment(alert.start, zone), moment(alert.end, zone) or "firing"
+    return [alert.id, alert.asset, alert.kind, alert.severity, start, end, summary + marks]
 
 
 def _cell(value: object) -> str:

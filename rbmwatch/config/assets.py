@@ -95,6 +95,10 @@ class AssetSettings(Section):
         old = sensor in self.rename and sensor not in self.rename.values()
         return matches(sensor, self.include) and not matches(sensor, self.exclude) and not old
 
+    def watched(self, tags: Iterable[str]) -> list[str]:
+        """The sensors that these tags become, each once."""
+        return [] if self.ignore else list(dict.fromkeys(filter(self.takes, map(self.renamed, tags))))
+
     def given_kinds(self, sensors: Iterable[str]) -> dict[str, SensorKind]:
         """What some of these sensors must be taken for; the last pattern that matches decides."""
         patterns = [*((pattern, "total") for pattern in self.counters), *self.kinds.items()]

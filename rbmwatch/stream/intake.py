@@ -104,7 +104,7 @@ class Intake:
         layout, fleet = -1, self._fleet
         settings = fleet.settings.of(name)
         sensors = list(map(settings.renamed, names))
-        if not settings.ignore and (taken := list(filter(settings.takes, sensors))):
+        if taken := settings.watched(names):
             asset = fleet.assets.get(name) or self._create(name)
             columns = dict(zip(taken, fleet.admit(asset, taken), strict=True))
             layout = len(self._layouts)

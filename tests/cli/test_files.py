@@ -121,7 +121,10 @@ def test_mistakes_get_one_line_and_destroy_nothing(model, tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "barred"),
-    [("rbmwatch.cli.broker, rbmwatch.cli.history, rbmwatch.cli.operating", "numpy"), ("rbmwatch.daemon.service", "polars")],
+    [
+        ("rbmwatch.cli.broker, rbmwatch.cli.history, rbmwatch.cli.operating", "numpy"),
+        ("rbmwatch.daemon.service", "polars"),
+    ],
 )
 def test_imports_stay_light(module, barred):
     check = f"import sys, {module}; assert not {{'{barred}', 'amqtt', 'pandas'}} & set(sys.modules)"
