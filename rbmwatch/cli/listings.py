@@ -72,11 +72,11 @@ def print_models(models: list[tuple[AssetRecord, ModelRecord]], as_json: bool) -
         print("No models yet.")
 
 
-def print_explanation(explanation: Explanation, zone: tzinfo | None, as_json: bool) -> None:
+def print_explanation(explanation: Explanation, zone: tzinfo, as_json: bool) -> None:
     if as_json:
         print_json(explanation_json(explanation))
         return
-    say(f"{explanation.asset} at {datetime.fromtimestamp(explanation.at).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}")
+    say(f"{explanation.asset} at {datetime.fromtimestamp(explanation.at, zone):%Y-%m-%d %H:%M:%S %Z}")
     for line in (explanation.headline, *explanation.remarks):
         say(line)
     if explanation.sensors:

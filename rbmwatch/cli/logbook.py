@@ -3,19 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from rbmwatch.cli.naming import Directory, listed
-from rbmwatch.cli.output import remark
 from rbmwatch.errors import UserError
 from rbmwatch.files import FileError, ReadOptions, dates
-from rbmwatch.files.clock import Clock, as_floats, as_text
+from rbmwatch.files.clock import Clock, as_floats, as_text, through_its_day
 from rbmwatch.files.header import LINE, is_time_name
-from rbmwatch.files.sources import FileSource, blamed_on, open_source
+from rbmwatch.files.sources import blamed_on, open_source
 from rbmwatch.files.time_column import mostly, sample
 from rbmwatch.records import Marked
 from rbmwatch.text import words
@@ -57,25 +55,6 @@ def read_log(
     return {name: sorted(own, key=lambda event: event.start) for name, own in events.items()}
 
 
-def moment_of(text: str, option: str, options: ReadOptions, *, end: bool = False) -> float:
-    """A time in any spelling that a file may have. As an `end`, a date alone stands for the end of that day."""
-    cells = pl.Series([text.strip()])
-    try:
-        (time,) = _times(_whole_days(cells) if end else cells, pl.Series([1]), options, "", _remark)
-    except FileError as error:
-        if "--timezone" in str(error):
-            raise UserError(str(error).removeprefix("line 1: ")) from None
-        time = np.nan
-    if np.isnan(time):
-        raise UserError(f"{option} {text!r} is no time that can be read for certain; write it as 2024-03-14 09:30")
-    return float(time)
-
-
-@cache  # once, however many times are read
-def _remark(text: str) -> None:
-    remark(f"note: {text}")
-
-
 def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[str], None]) -> list[tuple[str, Marked]]:
     source, frame = open_source(path, options), pl.DataFrame()
     for part in source.frames():
@@ -93,8 +72,9 @@ def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[st
         raise FileError(f"none of its columns ({listed(frame.columns[1:])}) names the asset. Call that one 'asset'")
     about = _called([name for name in texts if name != asset], _DESCRIPTION)
     names, descriptions = (as_text(frame[c]).fill_null("") if c else [""] * len(frame) for c in (asset, about))
-    lines = frame[LINE]
-    times = _times(pl.concat([starts, ends]), pl.concat([lines, lines]), options, source.heading, note).reshape(2, -1)
+    lines, both = frame[LINE], pl.concat([starts, ends]).to_frame("time")
+    clock = Clock.of(both, options, source.heading, note)
+    times = clock.read(both, pl.concat([lines, lines]), np.arange(len(both))).reshape(2, -1)
     rows = []
     for line, name, description, cells, (start, end) in zip(
         lines, names, descriptions, zip(starts, ends, strict=True), times.T.tolist(), strict=True
@@ -108,12 +88,8 @@ def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[st
                 raise FileError(f"line {line}: {cell or ''!r} is no time that can be read. Write 2024-03-14 09:30")
         if end < start:
             raise FileError(f"line {line} ends ({cells[1]}) before it starts ({cells[0]}). Mend it")
-        rows.append(
-            (
-                name if asset else sole or "",
-                Marked(start, end, "fault", description=" ".join(description.split())[:500]),
-            )
-        )
+        event = Marked(start, end, "fault", description=" ".join(description.split())[:500])
+        rows.append((name if asset else sole or "", event))
     return rows
 
 
@@ -141,7 +117,7 @@ def _periods(
     if (ends.is_null() & starts.str.contains(r"\d")).any():
         note("An event without an end was taken to last until the end of its day.")
     start_days = starts.str.replace(r"[ T,]+\d\d?:\d\d.*", "")
-    return starts, _whole_days(ends.fill_null(start_days))
+    return starts, ends.fill_null(start_days).map_elements(through_its_day, pl.String)
 
 
 def _cells(column: pl.Series) -> pl.Series:
@@ -160,19 +136,6 @@ def _dated(column: pl.Series) -> pl.Series:
     seconds = pl.Series(column.name, found[0].round(), nan_to_null=True).cast(pl.Int64)
     text = _cells(pl.from_epoch(seconds)) if found[1] != "epoch" else pl.from_epoch(seconds).dt.to_string("%FT%TZ")
     return text.fill_null(as_text(column))
-
-
-def _whole_days(cells: pl.Series) -> pl.Series:
-    whole = [f"{cell} 24:00" if cell and dates.is_date(cell) and not dates.has_clock(cell) else cell for cell in cells]
-    return pl.Series(whole, dtype=pl.String)
-
-
-def _times(
-    cells: pl.Series, lines: pl.Series, options: ReadOptions, heading: str, note: Callable[[str], None]
-) -> np.ndarray:
-    frame = cells.to_frame("time")
-    clock = Clock(options, ("time",), [FileSource(Path(), lambda: iter([frame]), heading)], note)
-    return clock.read(frame, lines, np.arange(len(frame)))
 
 
 def _called(names: list[str], patterns: list[str]) -> str | None:

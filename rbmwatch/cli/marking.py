@@ -1,5 +1,6 @@
 """Commands that say what a machine's past was."""
 
+import time
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -35,22 +36,24 @@ def mark(
     from msgspec.structs import replace
 
     from rbmwatch.cli.client import ask
-    from rbmwatch.cli.logbook import moment_of, read_log
+    from rbmwatch.cli.logbook import read_log
     from rbmwatch.cli.output import moment, remark, say
-    from rbmwatch.cli.tables import read_options
+    from rbmwatch.cli.times import WallClock
     from rbmwatch.commands import Mark
+    from rbmwatch.files import ReadOptions
     from rbmwatch.records import Marked
 
     settings = o.settings_from(config, state_dir)
-    options = read_options({"timezone": timezone, "date_order": date_order})
     directory, asset = _directory(settings, asset)
     if asset and start and end and label:
-        period = Marked(moment_of(start, "--from", options), moment_of(end, "--to", options, end=True), label)
+        clock = WallClock(settings, time.time(), timezone, date_order)
+        period = Marked(clock.read(start, "--from"), clock.read(end, "--to", end=True), label)
         if period.end <= period.start:
             raise UserError(f"--to {end} is not after --from {start}")
         say(ask(settings, Mark(asset, [period])).message)
-        say(f"Marked as {label}: {moment(period.start)} to {moment(period.end)}")
+        say(f"Marked as {label}: {moment(period.start, clock.zone)} to {moment(period.end, clock.zone)}")
     elif events:
+        options = ReadOptions(timezone=timezone, date_order=date_order)
         log = read_log(events, options, directory, asset, lambda text: remark(f"note: {text}"))
         if asset and asset not in log:
             raise UserError(f"{events} has no event of {asset}")
@@ -69,23 +72,13 @@ def relearn(
     state_dir: o.StateDir = None,
 ) -> None:
     """Start afresh after an overhaul or a new sensor: the old normal no longer counts."""
-    import time
-
     from rbmwatch.cli.client import ask
     from rbmwatch.cli.output import say
-    from rbmwatch.clock import parse_duration
+    from rbmwatch.cli.times import WallClock
     from rbmwatch.commands import Relearn
 
-    start = None
-    if since:
-        try:
-            start = time.time() - parse_duration(since.removesuffix(" ago"))
-        except ValueError:
-            from rbmwatch.cli.logbook import moment_of
-            from rbmwatch.cli.tables import read_options
-
-            start = moment_of(since, "--since", read_options({"timezone": timezone, "date_order": date_order}))
     settings = o.settings_from(config, state_dir)
+    start = WallClock(settings, time.time(), timezone, date_order).read(since, "--since") if since else None
     say(ask(settings, Relearn(_directory(settings, asset)[1] or asset, sensor, start)).message)
 
 

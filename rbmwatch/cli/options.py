@@ -55,7 +55,9 @@ AssetName = Annotated[str, typer.Argument(metavar="ASSET")]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV, TSV, JSON Lines, Parquet or xlsx.")]
 Asset = Annotated[str | None, typer.Option("--asset", metavar="NAME", help="Pick one machine, or name the only one.")]
 Events = Annotated[Path | None, typer.Option("--events", metavar="FILE", help="A log of asset, start and end.")]
-Timezone = Annotated[str | None, typer.Option("--timezone", metavar="ZONE", help="Zone of times that have none.")]
+Timezone = Annotated[
+    str | None, typer.Option("--timezone", metavar="ZONE", help="Of a typed time; else as in alerts' messages.")
+]
 _READING = {
     "names": ("PATTERN", "Split tags into assets, as in '{asset}_{sensor}'; '{file}' for one each file."),
     "timezone": ("ZONE", "Zone of times that have none, such as Europe/Berlin."),

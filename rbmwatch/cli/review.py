@@ -1,19 +1,13 @@
 """Commands that only look: how the assets are, what needs a visit, and why there was or was not an alert."""
 
-import re
 import time
-from contextlib import suppress
-from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
 from rbmwatch.cli import options as o
 from rbmwatch.cli.options import app
-from rbmwatch.clock import MINUTE, parse_duration
-from rbmwatch.errors import UserError
 
 AnyAsset = Annotated[str | None, typer.Argument(metavar="[ASSET]")]
 
@@ -72,6 +66,7 @@ def models(
 def report(
     since: Annotated[str, typer.Option(metavar="TIME", help="Such as 30d, or a date.")] = "7d",
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as a page.")] = None,
+    timezone: o.Timezone = None,
     as_json: o.AsJson = False,
     config: o.Config = None,
     state_dir: o.StateDir = None,
@@ -80,10 +75,11 @@ def report(
     from rbmwatch.cli.client import opened, site_status
     from rbmwatch.cli.listings import daemon_problems
     from rbmwatch.cli.output import print_json, remark
+    from rbmwatch.cli.times import WallClock
     from rbmwatch.report import Report
 
     settings, now = o.settings_from(config, state_dir), time.time()
-    start = past_time(since, "--since", now)
+    start = WallClock(settings, now, timezone).past(since, "--since")
     site = site_status(settings)
     with opened(settings) as store:
         made = Report(store, site.assets, now, start, daemon_problems(site.daemon))
@@ -100,7 +96,7 @@ def report(
 def explain(
     asset: o.AssetName,
     at: Annotated[str, typer.Option(metavar="TIME", help="03:10, a date and time, or 2h for two hours ago.")] = "0s",
-    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="This computer's, unless given.")] = None,
+    timezone: o.Timezone = None,
     as_json: o.AsJson = False,
     config: o.Config = None,
     state_dir: o.StateDir = None,
@@ -109,32 +105,11 @@ def explain(
     from rbmwatch import hindsight
     from rbmwatch.cli.client import opened
     from rbmwatch.cli.listings import print_explanation
+    from rbmwatch.cli.times import WallClock
 
-    try:
-        zone = ZoneInfo(timezone) if timezone else None
-    except (KeyError, ValueError, OSError):
-        raise UserError(f"--timezone {timezone!r} is no zone; write one such as Europe/Berlin") from None
-    settings, moment = o.settings_from(config, state_dir), past_time(at, "--at", time.time(), zone)
+    settings = o.settings_from(config, state_dir)
+    clock = WallClock(settings, time.time(), timezone)
+    moment = clock.past(at, "--at")
     with opened(settings) as store, store.snapshot():
         explanation = hindsight.explain(store, store.asset(asset), settings.of(asset), moment)
-    print_explanation(explanation, zone, as_json)
-
-
-def past_time(text: str, option: str, now: float, zone: tzinfo | None = None) -> float:
-    """A span back from now, the last time that the clock showed so, or a date. The zone is local unless it is given."""
-    with suppress(ValueError):
-        return max(now - parse_duration(text.removesuffix(" ago")), 0.0)
-    try:
-        if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d))?", text.strip()):
-            hour, minute, second = map(int, clock.groups("0"))
-            today = datetime.fromtimestamp(now, zone).replace(hour=hour, minute=minute, second=second, microsecond=0)
-            return (today if today.timestamp() <= now else today - timedelta(days=1)).timestamp()
-        given = datetime.fromisoformat(text.strip())
-        moment = given.replace(tzinfo=given.tzinfo or zone).timestamp()
-    except (ValueError, OverflowError):
-        raise UserError(
-            f"{option} {text!r} is no time; write 03:10, 2027-01-05 03:10, or 2h for two hours ago"
-        ) from None
-    if moment > now + 5 * MINUTE:
-        raise UserError(f"{option} {text!r} is yet to come, in {zone or 'the zone of this computer'}")
-    return max(moment, 0.0)
+    print_explanation(explanation, clock.zone, as_json)

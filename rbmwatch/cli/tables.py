@@ -22,7 +22,7 @@ class Export:
     def __init__(self, parameters: Mapping[str, Any], settings: Settings, *, needs_time: bool = False) -> None:
         self._settings = settings
         self.files = list(map(Path, parameters["files"]))
-        self.options = read_options(parameters)
+        self.options = _read_options(parameters)
         said = {name: parameters.get(name) for name in ("names", "asset", *asdict(self.options))}
         self.given = {f"--{name.replace('_', '-')}": _typed(value) for name, value in said.items() if value}
         self.notes: list[str] = []
@@ -57,11 +57,7 @@ class Export:
 
     def watched(self) -> dict[str, Table]:
         """Without the assets that the settings ignore."""
-        tables = {}
-        for name, table in self.assets.items():
-            own = self._settings.of(name)
-            if not own.ignore and any(own.takes(own.renamed(sensor)) for sensor in table.sensors):
-                tables[name] = table
+        tables = {name: table for name, table in self.assets.items() if self._settings.of(name).watched(table.sensors)}
         if not tables:
             raise UserError(f"the [assets] settings leave no sensor of {listed(self.assets)}")
         return tables
@@ -110,6 +106,6 @@ def _typed(value: str | list[str]) -> str:
     return value if isinstance(value, str) else ", ".join(value)
 
 
-def read_options(parameters: Mapping[str, Any]) -> ReadOptions:
+def _read_options(parameters: Mapping[str, Any]) -> ReadOptions:
     given = {field.name: parameters[field.name] for field in fields(ReadOptions) if parameters.get(field.name)}
     return ReadOptions(**{**given, "exclude": tuple(given.get("exclude", ()))})

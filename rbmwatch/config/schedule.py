@@ -1,7 +1,8 @@
 """When something is next due: a retraining, a reminder or the report."""
 
 import zlib
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 from tzlocal import get_localzone
@@ -9,6 +10,14 @@ from tzlocal import get_localzone
 from rbmwatch.clock import MINUTE, parse_duration
 
 _LONGEST_SPREAD = 30 * MINUTE
+
+
+def local_zone() -> tzinfo:
+    """The computer's. One that has no name, as with TZ=CET-1, is taken at its present offset."""
+    try:
+        return get_localzone()
+    except ZoneInfoNotFoundError:
+        return datetime.now().astimezone().tzinfo or UTC
 
 
 class Schedule:
@@ -21,7 +30,7 @@ class Schedule:
             if self._interval < 1:
                 raise ValueError(f"{text!r} is too short; the least is 1s")
             return
-        self._text, self._zone = text, zone or get_localzone()
+        self._text, self._zone = text, zone or local_zone()
         try:
             self._fire_after(0.0)
         except (CronSimError, StopIteration) as error:

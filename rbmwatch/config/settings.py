@@ -7,13 +7,12 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, ByteSize, Field, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
-from tzlocal import get_localzone
 
 from rbmwatch.clock import DAY, MINUTE
 from rbmwatch.config.assets import AssetSettings, matches
 from rbmwatch.config.connections import BrokerSettings, HttpSettings, MqttSettings, RouteSettings, WebhookSettings
 from rbmwatch.config.decoding import DecodeSettings
-from rbmwatch.config.schedule import Schedule
+from rbmwatch.config.schedule import Schedule, local_zone
 from rbmwatch.config.section import Duration, DurationOrZero, Section
 
 _UNCONFIGURED = AssetSettings()
@@ -120,7 +119,7 @@ class Settings(BaseSettings):
 
     @property
     def message_zone(self) -> tzinfo:
-        return self.alerts.timezone or self.training.timezone or get_localzone()
+        return self.alerts.timezone or self.training.timezone or local_zone()
 
     def sensitivity(self, asset: str) -> float:
         return self.of(asset).sensitivity or self.model.sensitivity

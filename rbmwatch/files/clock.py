@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, timedelta, timezone, tzinfo
+from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -64,8 +65,23 @@ def zone_of(name: str | None) -> tzinfo:
         raise FileError(f"--timezone {name!r} is not a zone. Give one such as Europe/Berlin or +01:00") from None
 
 
+def through_its_day(cell: str) -> str:
+    """As the end of a period, a date alone includes that day."""
+    return f"{cell} 24:00" if dates.is_date(cell) and not dates.has_clock(cell) else cell
+
+
+def read_cell(cell: str, options: ReadOptions, note: Callable[[str], None]) -> tuple[float, bool]:
+    """One time on its own, or NaN if it is not certain; and whether it still lacks its zone."""
+    frame = pl.DataFrame({"time": [cell]})
+    try:
+        seconds, local = Clock.of(frame, options, "", note).shown(frame, pl.Series([1]))
+    except FileError:  # nothing settles its day and month
+        return np.nan, False
+    return float(seconds[0]), bool(local[0])
+
+
 class Clock:
-    """Reads the times of one file, frame by frame."""
+    """Reads the times of one file, frame by frame. Owns its order of dates, and its place in a repeated hour."""
 
     def __init__(
         self, options: ReadOptions, columns: tuple[str, ...], sources: list[FileSource], note: Callable[[str], None]
@@ -78,8 +94,20 @@ class Clock:
         self.zone = options.timezone or (in_name and in_name[0].upper())
         self.repeated: dict[tuple[int, float], tuple[float, bool]] = {}
 
+    @classmethod
+    def of(cls, frame: pl.DataFrame, options: ReadOptions, heading: str, note: Callable[[str], None]) -> "Clock":
+        """For times that are all at hand, in a frame of their own."""
+        return cls(options, tuple(frame.columns), [FileSource(Path(), lambda: iter([frame]), heading)], note)
+
     def read(self, frame: pl.DataFrame, lines: pl.Series, series: NDArray[np.intp]) -> Floats:
         """Epoch seconds, and NaN for a row without a readable time."""
+        seconds, local = self.shown(frame, lines)
+        if local.any():
+            seconds[local] = self._to_utc(seconds[local], lines.filter(local), series[local])
+        return np.asarray(seconds, np.float64)
+
+    def shown(self, frame: pl.DataFrame, lines: pl.Series) -> tuple[Floats, NDArray[np.bool_]]:
+        """The seconds as if no zone applied, and the rows to which one has yet to."""
         column = stamps(frame, self.columns)
         top = column.drop_nulls().head(9)
         if column.dtype in (pl.Datetime, pl.Date):
@@ -97,10 +125,7 @@ class Clock:
                 self.note(f"Column {self.columns[0]!r} was read as {meaning}.")
         else:
             seconds, local = self._from_text(column.cast(pl.String), lines)
-        local &= np.isfinite(seconds)
-        if local.any():
-            seconds[local] = self._to_utc(seconds[local], lines.filter(local), series[local])
-        return np.asarray(seconds, np.float64)
+        return seconds, local & np.isfinite(seconds)
 
     def _from_text(self, column: pl.Series, lines: pl.Series) -> tuple[Floats, NDArray[np.bool_]]:
         seconds, local = np.full(len(column), np.nan), np.zeros(len(column), bool)

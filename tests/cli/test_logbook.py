@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from rbmwatch.cli.logbook import moment_of, read_log
+from rbmwatch.cli.logbook import read_log
 from rbmwatch.cli.naming import Directory
 from rbmwatch.config.load import validated
 from rbmwatch.errors import UserError
@@ -86,12 +86,3 @@ def test_a_log_of_one_machine_needs_no_column_for_it(log):
 def test_what_is_wrong_or_unsure_is_refused(log, rows, cause):
     with pytest.raises(UserError, match=cause):
         log(f"asset,start,end\n{rows}\n")
-
-
-def test_a_time_on_the_command_line():
-    berlin = ReadOptions(timezone="Europe/Berlin")
-    assert shown(moment_of("14.03.2024 10:30", "--from", berlin)) == "03-14 09:30"
-    assert shown(moment_of("2024-03-14", "--to", berlin, end=True)) == "03-14 23:00"
-    for text in ("01/02/2024", "soon", ""):
-        with pytest.raises(UserError, match=r"--from .* for certain"):
-            moment_of(text, "--from", berlin)

@@ -1,14 +1,7 @@
 """Each reason why there was no alert."""
 
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
-import pytest
-
-from rbmwatch.cli.review import past_time
 from rbmwatch.clock import DAY
 from rbmwatch.commands import Accept, Silence
-from rbmwatch.errors import UserError
 from rbmwatch.hindsight import explain
 from tests.harness.daemon import START, Recording
 
@@ -52,12 +45,3 @@ def test_each_moment_of_a_day_is_explained(make_rig):
     assert "as accepted" in " ".join(explained(excused["time"]).remarks)
     assert "came late" in " ".join(explained(uploaded["time"]).remarks)
     assert "did not judge new" in " ".join(fault.remarks)
-
-
-def test_times_as_people_give_them():
-    now, zone = datetime.fromisoformat("2027-01-05T08:00Z").timestamp(), ZoneInfo("Europe/Berlin")
-    minutes_ago = {"3:10": 350, "23:00:30": 599.5, "2h": 120, "2027-01-05 03:10": 350, "2027-01-05T03:10Z": 290}
-    assert {text: (now - past_time(text, "--at", now, zone)) / 60 for text in minutes_ago} == minutes_ago
-    for text in ("25:00", "yesterday", "", "2027-01-05 09:30", "-2h"):
-        with pytest.raises(UserError, match="--at"):
-            past_time(text, "--at", now, zone)
