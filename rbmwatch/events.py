@@ -8,6 +8,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from rbmwatch.clock import rfc3339
+from rbmwatch.errors import UserError
 from rbmwatch.terms import Chart, SensorKind
 
 State = Literal["learning", "normal", "alerting", "stale", "off"]
@@ -46,6 +47,14 @@ class Ignored(Struct):
     detail: str  # a sentence for people
     field: str | None = None
     rejected: bool = False  # malformed or past a limit, as opposed to simply no reading
+
+
+class Refused(UserError):
+    """Ends the handling of a message that is malformed or past a limit."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.ignored = Ignored(reason, detail, rejected=True)
 
 
 class Publish(Struct):

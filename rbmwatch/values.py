@@ -52,9 +52,10 @@ class Numeral(NamedTuple):
     def ambiguous(self) -> bool:
         return self.point is not None and self.comma is not None and abs(self.point - self.comma) > 0
 
-    def read(self, mark: str | None) -> float | None:
+    def read(self, mark: str | None) -> float:
         """The decimal mark matters only if both readings are possible."""
-        return self.comma if self.point is None or (mark == "," and self.comma is not None) else self.point
+        readings = (self.comma, self.point) if mark == "," else (self.point, self.comma)
+        return next(value for value in readings if value is not None)
 
 
 def _reading(body: str, mark: str, thousands: str) -> float | None:

@@ -6,11 +6,10 @@ import time
 from rbmwatch.config.settings import Settings
 from rbmwatch.daemon.tally import Tally
 from rbmwatch.decode import Decoder
-from rbmwatch.events import Ignored, Liveness, Publish, Samples
+from rbmwatch.events import Ignored, Liveness, Publish, Refused, Samples
 from rbmwatch.mqtt import Link, Message
 from rbmwatch.notify.home_assistant import Echoes
 from rbmwatch.runtime import Runtime
-from rbmwatch.stream.fleet import Refused
 
 _STALL = 2.0
 _BACKLOG, _LONGEST_BACKLOG = 10.0, 600.0  # without a lull; and while every batch is full
@@ -59,7 +58,7 @@ class Listener:
                         try:
                             add(event, now, message.retain)
                         except Refused as refusal:
-                            self.tally.add(topic, Ignored(refusal.reason, str(refusal), rejected=True), message.payload)
+                            self.tally.add(topic, refusal.ignored, message.payload)
                         if not (room := room - 1):  # a few large messages can make very many wide readings
                             engine.flush(backlog)
                             self._runtime.commit()

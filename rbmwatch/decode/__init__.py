@@ -1,6 +1,5 @@
 """Messages in, samples out. No I/O, no clock and no global state."""
 
-from rbmwatch.config.decoding import subscription
 from rbmwatch.decode.decoder import Decoder
 
-__all__ = ["Decoder", "subscription"]
+__all__ = ["Decoder"]

@@ -45,7 +45,7 @@ def _node(key: str) -> str:
 
 
 class Births:
-    """Keys are `node/device`, and `node/` for the node itself."""
+    """Owns every known birth. Keys are `node/device`, and `node/` for the node itself."""
 
     def __init__(self) -> None:
         self.memory: Memory[Birth] = Memory(_MOST_METRICS, _weight)

@@ -6,36 +6,24 @@ from math import inf, isnan, nan
 from rbmwatch.decode.places import Place
 from rbmwatch.decode.precedents import Precedents
 from rbmwatch.decode.rules import Field, Rules
-from rbmwatch.decode.scalars import Unreadable, checked, parts, too_long
-from rbmwatch.events import Decoded, Ignored, Liveness, Samples
+from rbmwatch.decode.scalars import Skip, checked, parts, too_long
+from rbmwatch.events import Decoded, Ignored, Liveness, Refused, Samples
 from rbmwatch.limits import NAME_LENGTH, SENSORS_PER_ASSET
 from rbmwatch.text import printable
 
-_WHY = {
-    "identifier": "it identifies or counts messages, and measures nothing",
-    "diagnostic": "it is about the device or its link, not about what the device measures",
-    "time": "it is a time",
-    "text": "it is not a number or an on/off value",
-    "lapse": "it was a number and is now text, so it counts as missing; check the sensor",
-    "code": "it looks like hexadecimal, bits or a list; if it is a decimal number, name it under keep in a family",
-    "unit": "its unit has changed; publish it in one unit, or name it under keep in a family",
-    "ambiguous": "its comma may mark decimals or thousands; publish it with a decimal point",
-}
 _MOST_SKIPPED = 10 * SENSORS_PER_ASSET
 
 
-def _ignored(why: str, field: str | None = None) -> Ignored:
-    return Ignored("text" if why in ("code", "unit", "ambiguous") else why, _WHY[why], field)
-
-
 class Collector:
+    """Owns what has been found in one message."""
+
     def __init__(self, place: Place, rules: Rules, precedents: Precedents, known: tuple[str, ...] = ()) -> None:
         self.place, self.rules, self.precedents = place, rules, precedents
         self.added: list[tuple[str, float]] = []
         self.irregular = False  # some value was read by precedent, which no plan can repeat
         self.standing = False
         self.notes: list[Decoded] = []
-        self.skipped: dict[str, str] = {}
+        self.skipped: dict[str, Skip] = {}
         self._known = known  # the sensors of the topic's last message
         self._rows: dict[tuple[str, float | None, bool], list[dict[str, float]]] = {}
         self._sensors: dict[str, set[str]] = defaultdict(set)
@@ -55,14 +43,12 @@ class Collector:
         return None
 
     def is_identifier(self, name: str) -> bool:
-        return len(name) <= NAME_LENGTH and self.rules.field(name).ignored == "identifier"
+        return len(name) <= NAME_LENGTH and self.rules.field(name).ignored is Skip.IDENTIFIER
 
-    def skip(self, name: str, reason: str) -> None:
+    def skip(self, name: str, reason: Skip) -> None:
         self.skipped[name[:NAME_LENGTH]] = reason
         if len(self.skipped) > _MOST_SKIPPED:
-            raise Unreadable(
-                "too_many_sensors", f"the message has more than {_MOST_SKIPPED} fields that are no sensors"
-            )
+            raise Refused("too_many_sensors", f"the message has more than {_MOST_SKIPPED} fields that are no sensors")
 
     def add(self, asset: str, time: float | None, name: str, raw: object, historical: bool = False) -> Field | None:
         """Returns the field's rules if it gave a sample."""
@@ -81,17 +67,17 @@ class Collector:
             for at, part in enumerate(listed):
                 self.add(asset, time, f"{name}.{at}" if listed[1:] else name, part.strip(' "'), historical)
             return None
-        value, why = field.read(raw), "diagnostic" if isinstance(raw, (int, float)) else "text"
+        value, why = field.read(raw), None
         if isinstance(raw, str):
             known, plain = sensor in self._known, value is not None
-            read, why = self.precedents.read(f"{asset}/{name}", raw, known, field.kept)
+            read = self.precedents.read(f"{asset}/{name}", raw, known, field.kept)
+            value, why = (None, read) if isinstance(read, Skip) else (field.read(read), None)
             self.irregular |= known if why else not plain
-            value = None if why else field.read(read)
-            if known and why in ("text", "ambiguous"):
+            if known and why in (Skip.TEXT, Skip.AMBIGUOUS):
                 value = nan
-                self.notes.append(Ignored("text", _WHY["lapse" if why == "text" else why], printable(name)))
+                self.notes.append((Skip.LAPSE if why is Skip.TEXT else Skip.AMBIGUOUS).of(printable(name)))
         if value is None:
-            self.skip(name, why or "diagnostic")
+            self.skip(name, why or (Skip.DIAGNOSTIC if isinstance(raw, (int, float, str)) else Skip.TEXT))
             return None
         self.added.append((sensor, value))
         rows = self._rows.get((asset, time, historical))
@@ -105,7 +91,7 @@ class Collector:
         sensors.add(sensor)
         if len(sensors) > SENSORS_PER_ASSET:
             detail = f"the message has more than {SENSORS_PER_ASSET} sensors; choose some with keep in a family"
-            raise Unreadable("too_many_sensors", detail)
+            raise Refused("too_many_sensors", detail)
         return field
 
     def alive(self, asset: str, online: bool) -> None:
@@ -134,8 +120,8 @@ class Collector:
             return [Ignored("missing", "the message says that its values are missing")]
         if len(self.skipped) == 1:
             (reason,) = self.skipped.values()
-            return [_ignored(reason)]
+            return [reason.of()]
         return [Ignored("no_values", "the message holds no measurement")]
 
     def skipped_fields(self) -> list[Ignored]:
-        return [_ignored(why, printable(name)[:NAME_LENGTH]) for name, why in self.skipped.items()]
+        return [why.of(printable(name)[:NAME_LENGTH]) for name, why in self.skipped.items()]

@@ -23,7 +23,7 @@ def signed(value: int, bit: int) -> int:
     return (value & (bit - 1)) - (value & bit)
 
 
-class _Order(NamedTuple):
+class _Arrangement(NamedTuple):
     """How to put the columns of one selection of metrics back in the order of the message."""
 
     keys: list[int | bytes]
@@ -39,9 +39,9 @@ class Columns:
     def __init__(self, declared: dict[int | bytes, Column], standing: bool) -> None:
         """By alias, and by name as it is on the wire."""
         self._declared, self._standing = declared, standing
-        self._last: _Order | None = None
+        self._last: _Arrangement | None = None
 
-    def _order(self, keys: list[int | bytes]) -> _Order | None:
+    def _order(self, keys: list[int | bytes]) -> _Arrangement | None:
         names, fields, bits = zip(*map(self._declared.__getitem__, keys), strict=False)
         if not len(set(names)) == len(names) <= SENSORS_PER_ASSET:
             return None
@@ -51,7 +51,7 @@ class Columns:
             joined = sorted(range(len(fields)), key=fields.__getitem__)
             places = sorted(range(len(fields)), key=joined.__getitem__)
         signs = tuple([(at, bit) for at, bit in enumerate(bits) if bit]) if any(bits) else ()
-        self._last = _Order(keys, names, counts, places, signs)
+        self._last = _Arrangement(keys, names, counts, places, signs)
         return self._last
 
     def read(self, payload: bytes, asset: str) -> tuple[Samples] | None:

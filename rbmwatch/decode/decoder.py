@@ -18,11 +18,11 @@ from rbmwatch.decode.places import Place, Places
 from rbmwatch.decode.plans import Plan, Planner, Trace
 from rbmwatch.decode.precedents import Precedents
 from rbmwatch.decode.rules import Rules
-from rbmwatch.decode.scalars import Unreadable, moment
+from rbmwatch.decode.scalars import moment
 from rbmwatch.decode.sparkplug import Address, Sparkplug, address
 from rbmwatch.decode.syntax import parse
 from rbmwatch.decode.turns import Lookout, Watches
-from rbmwatch.events import Decoded, Ignored, Samples
+from rbmwatch.events import Decoded, Ignored, Refused, Samples
 from rbmwatch.limits import NAME_LENGTH, PAYLOAD_BYTES
 from rbmwatch.text import printable
 from rbmwatch.values import NO_VALUE, PLAIN_SWITCHES
@@ -47,7 +47,7 @@ _COLLECTD = re.compile(r"(\d{10}(?:\.\d+)?):([-+\w.:]+)")  # a time, then values
 _bare_number = msgspec.json.Decoder(float).decode
 
 
-class _Route(msgspec.Struct, gc=False):
+class _Topic(msgspec.Struct, gc=False):
     """What is known of one topic."""
 
     choices: tuple[Rules, ...]
@@ -95,9 +95,10 @@ class Decoder:
         self._own = own_prefix.rstrip("/") + "/"
         self._users = [Rules(family) for family in settings.families]
         self._families = self._users + [Rules(Family(**row), built_in=True) for row in FAMILIES]
+        self._plain = self._families[-1]  # which fits any message
         self._choices: dict[tuple[Rules, ...], tuple[Rules, ...]] = {}
         self._places = Places(patterns, settings, sensors_of)
-        self._routes: Cache[_Route] = Cache(_TOPICS)
+        self._routes: Cache[_Topic] = Cache(_TOPICS)
         self._planner = Planner()
         self._sparkplug = Sparkplug(self._places, settings.rebirth)
         self._precedents = Precedents(_TOPICS, sensors_of)
@@ -129,7 +130,7 @@ class Decoder:
         try:
             route = route or self._routes.get(topic) or self._routes.put(topic, self._route(topic))
             return route.fixed or self._read(route, topic, payload, now)
-        except Unreadable as refused:
+        except Refused as refused:
             return (refused.ignored,)
 
     def age(self) -> None:
@@ -147,20 +148,18 @@ class Decoder:
             elif entry:
                 self._precedents.restore(key, entry)
 
-    def _route(self, topic: str) -> _Route:
+    def _route(self, topic: str) -> _Topic:
         if len(topic) > _TOPIC_LENGTH or topic.count("/") > _TOPIC_LEVELS:
-            raise Unreadable(
-                "name_too_long", f"the topic has over {_TOPIC_LENGTH} characters or {_TOPIC_LEVELS} levels"
-            )
+            raise Refused("name_too_long", f"the topic has over {_TOPIC_LENGTH} characters or {_TOPIC_LEVELS} levels")
         if not topic:
-            raise Unreadable("malformed", "the topic is empty")
+            raise Refused("malformed", "the topic is empty")
         if (topic + "/").startswith(self._own):
-            return _Route((), None, (Ignored("own_output", "rbmwatch published this itself"),))
+            return _Topic((), None, (Ignored("own_output", "rbmwatch published this itself"),))
         at = None if topic.startswith("$") else address(printable(topic))
         if at and (not at.verb or at.verb.endswith("CMD")):
-            return _Route((), None, _not_a_reading(Family(name="Sparkplug", kind="command" if at.verb else "metadata")))
+            return _Topic((), None, _not_a_reading(Family(name="Sparkplug", kind="command" if at.verb else "metadata")))
         fitting, levels = [], "/" + topic
-        for rules in [*self._users, self._families[-1]] if at else self._families:
+        for rules in [*self._users, self._plain] if at else self._families:
             if (rules.always or not at) and rules.topics.fullmatch(levels):
                 fitting.append(rules)
                 if rules.always:
@@ -168,9 +167,9 @@ class Decoder:
         choices = tuple(fitting)
         first = choices[0]
         fixed = _not_a_reading(first.family) if first.always and first.family.kind in _KINDS else None
-        return _Route(self._choices.setdefault(choices, choices), at, fixed)
+        return _Topic(self._choices.setdefault(choices, choices), at, fixed)
 
-    def _read(self, route: _Route, topic: str, payload: bytes, now: float) -> Sequence[Decoded]:
+    def _read(self, route: _Topic, topic: str, payload: bytes, now: float) -> Sequence[Decoded]:
         body: Any = None if route.address else parse(payload)
         first = body[0] if isinstance(body, list) and body else body
         rules = next(rules for rules in route.choices if rules.fits(first))
@@ -208,7 +207,7 @@ class Decoder:
             return [*samples, *remarks, *out.skipped_fields()]
         return [*samples, *remarks]
 
-    def _plan(self, route: _Route, topic: str, body: dict[str, Any], trace: Trace, samples: Samples) -> None:
+    def _plan(self, route: _Topic, topic: str, body: dict[str, Any], trace: Trace, samples: Samples) -> None:
         layout = self._planner.plan(body, trace, samples)
         answers = [answer for _, _, answer in trace.questions]
         if layout and layout is route.layout:
@@ -217,7 +216,7 @@ class Decoder:
             route.asset, route.layout, route.answers = samples.asset, layout, answers or None
             route.known, route.bare = layout.names, ()
 
-    def _read_bare(self, route: _Route, payload: bytes, body: object, out: Collector) -> None:
+    def _read_bare(self, route: _Topic, payload: bytes, body: object, out: Collector) -> None:
         time = None
         if type(body) in (int, float):
             body = payload.strip().decode()  # To JSON, the codes 12E4 and 11001010 are numbers.
@@ -229,12 +228,12 @@ class Decoder:
             route.asset, route.bare, route.layout = samples.asset, samples.names, None
             route.dead = NO_VALUE.union(field.dead) if field.dead else NO_VALUE
 
-    def _read_document(self, route: _Route, topic: str, body: Any, fields: Fields, now: float) -> None:
+    def _read_document(self, route: _Topic, topic: str, body: Any, fields: Fields, now: float) -> None:
         """Only where no family describes the messages are they watched for devices that take turns."""
-        if route.lookout is None and fields.out.rules is self._families[-1]:
-            settled = self._precedents.first("turns", topic)
+        if route.lookout is None and fields.out.rules is self._plain:
+            settled = self._precedents.turns(topic)
             route.lookout = Lookout(settled, on=not settled)
-        lookout = route.lookout if fields.out.rules is self._families[-1] else None
+        lookout = route.lookout if fields.out.rules is self._plain else None
         document = Document(fields, lookout)
         envelopes.read(body, fields, document, now)
         if lookout and any(self._watches.add(topic, lookout, seen, fields.out, now) for seen in document.sightings):

@@ -6,7 +6,7 @@ from typing import Any
 from rbmwatch.decode import influx, opcua, vocabulary
 from rbmwatch.decode.fields import At, Fields
 from rbmwatch.decode.places import within
-from rbmwatch.decode.scalars import is_text, label
+from rbmwatch.decode.scalars import Skip, is_text, label
 from rbmwatch.decode.turns import Lookout, Sighting
 from rbmwatch.decode.vocabulary import MACHINE, TAG, WRAPPERS, Object, Roles, is_data_value, role_of, roles_in, says
 from rbmwatch.text import printable
@@ -86,8 +86,10 @@ class Document:
 
     def _in_turn(self, body: Object, at: At, name: str) -> tuple[At, str]:
         """Where devices or tags take turns on the topic, adds this one's name to the asset's or the sensor's."""
-        path, _, first = self._lookout.settled.partition("=") if self._lookout else ("", "", "")
-        self._turn = self._fields.find(body, [path]) if path else []
+        if not (self._lookout and self._lookout.settled):
+            return at, name
+        path, first = self._lookout.settled
+        self._turn = self._fields.find(body, [path])
         turn = next((self._ask(*spot, label) for spot in self._turn), "")
         if not turn or printable(turn) == first:
             return at, name
@@ -111,7 +113,7 @@ class Document:
             if isinstance(raw, (dict, list)):
                 self._nested(raw, here, key, alone=len(body) == len(times) + 1)
             elif any(part is body and key == turn for part, turn in self._turn):
-                self._out.skip(at.prefix + key, "identifier")
+                self._out.skip(at.prefix + key, Skip.IDENTIFIER)
             else:
                 self._fields.leaf(body, key, here, at.prefix + key)
 
@@ -120,7 +122,7 @@ class Document:
         field = self._out.field(name)
         if field is None:
             return
-        if field.pruned:
+        if field.ignored and field.pruned:
             return self._out.skip(name, field.ignored)
         if isinstance(body, list):
             return self.array(body, at, key)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rbmwatch.decode.scalars import Skip
+
 _Z2M = "#/zigbee2mqtt*"
 _Z2M_FIELDS = {
     "ignore": "battery battery_low battery_state battery_voltage voltage_battery update update_available update-* "
@@ -212,13 +214,13 @@ FAMILIES = (
 
 # These hold under every family. They are few and exact, since a plant's sensor may be called almost anything.
 EVERYWHERE = {
-    "identifier": "id *_id *-id uuid guid mac mac_address serial serialnumber serial_number serial_no imei imsi iccid "
-    "deveui dev_eui deviceid sensorid nodeid messageid msgid clientid ssid bssid seq seqno seq_no sequence_number "
-    "sequencenumber idx hwid sn serialno slaveid unitid chipid *[0-9]id "
+    Skip.IDENTIFIER: "id *_id *-id uuid guid mac mac_address serial serialnumber serial_number serial_no imei imsi "
+    "iccid deveui dev_eui deviceid sensorid nodeid messageid msgid clientid ssid bssid seq seqno seq_no "
+    "sequence_number sequencenumber idx hwid sn serialno slaveid unitid chipid *[0-9]id "
     "addr slave_addr* device_addr* modbus_addr*",
-    "diagnostic": "rssi *_rssi linkquality link_quality lqi wifi_signal free_heap freeheap firmware "
+    Skip.DIAGNOSTIC: "rssi *_rssi linkquality link_quality lqi wifi_signal free_heap freeheap firmware "
     "firmware_version fw_version",
-    "time": "*timestamp last_seen lastseen last_update last_updated",
+    Skip.TIME: "*timestamp last_seen lastseen last_update last_updated",
 }
 DEAD_EVERYWHERE = {"*ds18*": (-127.0,)}
 CEILINGS_EVERYWHERE = {"time": 1e9, "ts": 1e9}  # above which they are epochs, not durations or temperatures

@@ -5,7 +5,7 @@ import re
 from rbmwatch.decode.collector import Collector
 from rbmwatch.decode.fields import At, Fields
 from rbmwatch.decode.places import Place, within
-from rbmwatch.decode.scalars import label, moment
+from rbmwatch.decode.scalars import Skip, label, moment
 from rbmwatch.decode.vocabulary import Object, roles_in
 from rbmwatch.events import Ignored
 
@@ -47,7 +47,7 @@ def read(text: str, out: Collector) -> bool:
         time = moment(int(point["time"])) if point["time"] else None
         for name, value in zip(names, fields.values(), strict=True):
             if value[0] == '"':
-                out.skip(name, "text")
+                out.skip(name, Skip.TEXT)
             else:
                 out.add(asset, time, name, value[0] == "t" if value[0] in "tf" else float(value.rstrip("iu")))
     return bool(points)

@@ -116,6 +116,8 @@ class Plan:
 
 
 class Planner:
+    """Owns the plans in use, and the room that is left for more."""
+
     def __init__(self) -> None:
         self._layouts: WeakValueDictionary[_Blueprint, Plan] = WeakValueDictionary()
         self._room = _MOST_FIELDS

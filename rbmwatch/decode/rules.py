@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rbmwatch.config.decoding import Family
 from rbmwatch.decode.families import CEILINGS_EVERYWHERE, DEAD_EVERYWHERE, EVERYWHERE
 from rbmwatch.decode.patterns import Captured, Pattern
-from rbmwatch.decode.scalars import is_code, parts
+from rbmwatch.decode.scalars import Skip, is_code, parts
 from rbmwatch.values import NO_VALUE, number, numeral
 
 _CAMEL_ID = re.compile(r"(?s:.*)[a-z]I[dD]\Z")
@@ -26,7 +26,7 @@ def _names(globs: Sequence[str]) -> re.Pattern[str]:
 
 
 class Field(NamedTuple):
-    ignored: str  # the reason, or empty for a sensor
+    ignored: Skip | None
     pruned: bool  # whatever is nested under it is ignored too
     dead: tuple[float, ...]
     ceiling: float
@@ -58,7 +58,7 @@ class Rules:
         self._when = [keys.split("|") for keys in family.when]
         self.always = not family.when and not family.bare
         self._keep = _names(family.keep)
-        self._ignore = [("diagnostic", _names(family.ignore)), ("identifier", _CAMEL_ID)]
+        self._ignore = [(Skip.DIAGNOSTIC, _names(family.ignore)), (Skip.IDENTIFIER, _CAMEL_ID)]
         self._ignore += [(reason, _names(globs.split())) for reason, globs in EVERYWHERE.items()]
         self._dead = [(_names([glob]), codes) for glob, codes in (DEAD_EVERYWHERE | family.dead).items()]
         self._ceilings = [(_names([glob]), top) for glob, top in (CEILINGS_EVERYWHERE | family.ignore_above).items()]
@@ -76,10 +76,10 @@ class Rules:
         return not self.family.bare
 
     def _judge(self, name: str) -> Field:
-        reason = next((reason for reason, names in self._ignore if names.match(name)), "")
+        reason = next((reason for reason, names in self._ignore if names.match(name)), None)
         kept = self._keep.match(name)
         return Field(
-            ignored="" if kept else reason or ("diagnostic" if self.family.keep else ""),
+            ignored=None if kept else reason or (Skip.DIAGNOSTIC if self.family.keep else None),
             pruned=bool(reason) and not kept,
             dead=tuple(code for names, codes in self._dead if names.match(name) for code in codes),
             ceiling=min((ceiling for names, ceiling in self._ceilings if names.match(name)), default=inf),

@@ -2,8 +2,9 @@
 
 import re
 from datetime import datetime
+from enum import Enum
 
-from rbmwatch.events import Ignored
+from rbmwatch.events import Ignored, Refused
 from rbmwatch.limits import NAME_LENGTH
 from rbmwatch.text import printable
 from rbmwatch.values import PLAIN_SWITCHES, SWITCHES, epoch_unit, number, numeral
@@ -13,11 +14,20 @@ HEX = re.compile(r"(?=\d+[a-f])(?:(?:[\da-f]{2})+|\d+[a-f][\da-f]*[a-f\d](?<!\de
 PADDED = re.compile(r"0\d(?:\d\d)+|0[01]{3,}|0000\d+")
 
 
-class Unreadable(Exception):
-    """Ends the reading of a message that is malformed or past a limit."""
+class Skip(Enum):
+    """Why a field gave no sample: the word under which it is listed, and a sentence."""
 
-    def __init__(self, reason: str, detail: str) -> None:
-        self.ignored = Ignored(reason, detail, rejected=True)
+    IDENTIFIER = "identifier", "it identifies or counts messages, and measures nothing"
+    DIAGNOSTIC = "diagnostic", "it is about the device or its link, not about what the device measures"
+    TIME = "time", "it is a time"
+    TEXT = "text", "it is not a number or an on/off value"
+    LAPSE = "text", "it was a number and is now text, so it counts as missing; check the sensor"
+    CODE = "text", "it looks like hexadecimal, bits or a list; if it is a decimal, name it under keep in a family"
+    UNIT = "text", "its unit has changed; publish it in one unit, or name it under keep in a family"
+    AMBIGUOUS = "text", "its comma may mark decimals or thousands; publish it with a decimal point"
+
+    def of(self, field: str | None = None) -> Ignored:
+        return Ignored(*self.value, field)
 
 
 def is_code(text: str) -> bool:
@@ -77,5 +87,5 @@ def checked(asset: str) -> str:
     """A name made harmless, or a refusal if it is too long."""
     asset = printable(asset[: NAME_LENGTH + 1])
     if len(asset) > NAME_LENGTH:
-        raise Unreadable("name_too_long", too_long(asset))
+        raise Refused("name_too_long", too_long(asset))
     return asset

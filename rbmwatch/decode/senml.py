@@ -3,7 +3,7 @@
 from typing import Any
 
 from rbmwatch.decode.collector import Collector
-from rbmwatch.decode.scalars import label, moment
+from rbmwatch.decode.scalars import Skip, label, moment
 from rbmwatch.limits import NAME_LENGTH
 from rbmwatch.text import printable
 from rbmwatch.values import number
@@ -51,6 +51,6 @@ def read(pack: list[dict[str, Any]], out: Collector, now: float) -> None:
         elif "vb" in record:
             out.add(asset, time, name, record["vb"])
         elif "vs" in record or "vd" in record:
-            out.skip(name, "text")
+            out.skip(name, Skip.TEXT)
         if "s" in record:
             out.add(asset, time, name + ".sum" if "v" in record else name, _sum(record["bs"], record["s"]))

@@ -15,9 +15,9 @@ from rbmwatch.decode.collector import Collector
 from rbmwatch.decode.columns import Column, Columns, signed
 from rbmwatch.decode.places import Place, Places
 from rbmwatch.decode.rules import Rules
-from rbmwatch.decode.scalars import Unreadable, moment
+from rbmwatch.decode.scalars import Skip, moment
 from rbmwatch.decode.syntax import too_deep
-from rbmwatch.events import Ignored, Publish, Samples
+from rbmwatch.events import Ignored, Publish, Refused, Samples
 from rbmwatch.limits import NAME_LENGTH, NESTING
 
 _TOPIC = re.compile(r"((?:[^/]*/)*?)spBv1\.0/(?:STATE/.*|([^/]+)/([ND](?:BIRTH|DATA|DEATH|CMD))/([^/]+)(?:/([^/]+))?)")
@@ -35,7 +35,8 @@ class Address(NamedTuple):
     verb: str  # empty for a host's STATE
     node: str
     device: str
-    key: str  # among the births
+    node_key: str  # among the births
+    key: str
 
     def topic(self, verb: str, device: str) -> str:
         return f"{self.bridge}spBv1.0/{self.group}/{verb}/{self.node}" + (device and "/" + device)
@@ -46,7 +47,7 @@ def address(topic: str) -> Address | None:
     if found is None:
         return None
     bridge, group, verb, node, device = found.groups("")
-    return Address(bridge, group, verb, node, device, f"{bridge}{group}/{node}/{device}")
+    return Address(bridge, group, verb, node, device, f"{bridge}{group}/{node}", f"{bridge}{group}/{node}/{device}")
 
 
 def _is_bad(metric: Any) -> bool:
@@ -86,6 +87,8 @@ def _is_of_earlier_connection(death: int | None, birth: Birth, now: float) -> bo
 
 
 class Sparkplug:
+    """Owns the births, and when each node was last asked for one."""
+
     def __init__(self, places: Places, rebirth: bool) -> None:
         self.births = Births()
         self._places, self._rebirth = places, rebirth
@@ -95,7 +98,7 @@ class Sparkplug:
     def place(self, at: Address, device: str, rules: Rules) -> Place:
         """Births and deaths are named by the topic of the data."""
         topic = at.topic("DDATA" if device else "NDATA", device)
-        return self._places.find(topic, rules, f"{at.key.rpartition('/')[0]}/{device}".rstrip("/"))
+        return self._places.find(topic, rules, f"{at.node_key}/{device}".rstrip("/"))
 
     def quick(self, key: str, payload: bytes, asset: str) -> tuple[Samples] | None:
         birth = self.births.memory.get(key)
@@ -105,9 +108,9 @@ class Sparkplug:
         try:
             message = wire.Payload.FromString(payload)
         except DecodeError:
-            raise Unreadable("malformed", "the payload is not Sparkplug B protobuf; check the publisher") from None
+            raise Refused("malformed", "the payload is not Sparkplug B protobuf; check the publisher") from None
         if message.uuid == b"SPBV1.0_COMPRESSED":
-            raise Unreadable("not_decoded", "the Sparkplug payload is compressed; turn compression off at the node")
+            raise Refused("not_decoded", "the Sparkplug payload is compressed; turn compression off at the node")
         sequence = None
         if at.verb in ("NBIRTH", "NDEATH"):
             sequence = next((m.long_value or m.int_value for m in message.metrics if m.name == b"bdSeq"), None)
@@ -131,7 +134,7 @@ class Sparkplug:
 
     def _be_born(self, at: Address, message: Any, sequence: int | None, out: Collector, now: float) -> None:
         if at.verb == "NBIRTH":
-            self.births.forget(at.key.rpartition("/")[0])  # its devices may come back under other aliases
+            self.births.forget(at.node_key)  # its devices may come back under other aliases
         metrics = [
             Metric(
                 name,
@@ -158,7 +161,7 @@ class Sparkplug:
             elif field == "template_value":
                 continue
             elif field == "string_value" or not _is_sensor(name, datatype):
-                out.skip(name, "diagnostic" if name.startswith(_PROTOCOL) else "text")
+                out.skip(name, Skip.DIAGNOSTIC if name.startswith(_PROTOCOL) else Skip.TEXT)
             else:
                 value = None if field is None or metric.is_null or _is_bad(metric) else getattr(metric, field)
                 # Without a datatype, a top bit is far more often a sign than a count in the billions.
@@ -181,14 +184,13 @@ class Sparkplug:
                 yield key.encode() if isinstance(key, str) else key, column
 
     def _die(self, at: Address, sequence: int | None, out: Collector, now: float) -> None:
-        node = at.key.rpartition("/")[0]
         birth = self.births.memory.get(at.key)
         if birth and _is_of_earlier_connection(sequence, birth, now):
             out.notes.append(Ignored("event", "this death is of an earlier connection than the node's last birth"))
             return
-        for device in dict.fromkeys([at.device, *(self.births.devices(node) if at.verb == "NDEATH" else ())]):
+        for device in dict.fromkeys([at.device, *(self.births.devices(at.node_key) if at.verb == "NDEATH" else ())]):
             one = Collector(self.place(at, device, out.rules), out.rules, out.precedents)
-            birth = self.births.memory.get(f"{node}/{device}")
+            birth = self.births.memory.get(f"{at.node_key}/{device}")
             try:
                 if birth and (one.place.group or one.place.prefix):
                     # The asset has other members, which live on.
@@ -197,7 +199,7 @@ class Sparkplug:
                             one.add(one.place.asset, None, one.place.prefix + metric.name, None)
                 else:
                     one.alive(one.place.asset, False)
-            except Unreadable:  # such a device was refused at its birth too
+            except Refused:  # such a device was refused at its birth too
                 continue
             out.notes += one.samples() + one.notes
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from rbmwatch.decode.scalars import Unreadable
+from rbmwatch.events import Refused
 from rbmwatch.limits import NESTING
 
 # What printf and Arduino write for a float that is no number. Strings are matched only to step over them.
@@ -14,8 +14,8 @@ _NOT_A_NUMBER = re.compile(r'("(?:[^"\\]++|\\.?)*+"?)|[-+]?\b(?:nan|inf|infinity
 _JSON = re.compile(r'\{|\[\s*[\[{"]')
 
 
-def too_deep() -> Unreadable:
-    return Unreadable("too_deep", f"the message is nested more than {NESTING} levels deep; flatten it at the source")
+def too_deep() -> Refused:
+    return Refused("too_deep", f"the message is nested more than {NESTING} levels deep; flatten it at the source")
 
 
 def _whole(digits: str) -> float:
@@ -40,4 +40,4 @@ def parse(payload: bytes) -> Any:
     except ValueError as error:
         if not _JSON.match(text):
             return text
-        raise Unreadable("malformed", f"the JSON is broken or cut off ({error}); check the publisher") from None
+        raise Refused("malformed", f"the JSON is broken or cut off ({error}); check the publisher") from None

@@ -33,7 +33,7 @@ class Sighting(NamedTuple):
 class Lookout(msgspec.Struct, gc=False):
     """What is kept for every topic, in order to notice a second device on it."""
 
-    settled: str  # `path=first`, once the devices are known to take turns by the field at that path
+    settled: tuple[str, str] | None  # the path by which devices take turns, and the first name under it
     on: bool
     last: bytes = b""  # the last sighting, without its values
     restless: tuple[str, ...] = ()  # fields whose changing is no news
@@ -73,7 +73,8 @@ class Watches:
             path = max(verdicts, key=verdicts.__getitem__, default="")
             if verdicts.get(path):
                 first = next(row.names[path] for row in rows if path in row.names)
-                lookout.settled, lookout.on = out.precedents.first("turns", topic, f"{path}={first}"), False
+                lookout.settled = out.precedents.turns(topic, path, first)
+                lookout.on = False
             elif path:
                 out.notes.append(Ignored("shared_topic", _ADVICE.format(path), path))
             # A hundred devices need many messages to show themselves three times each.

@@ -12,8 +12,8 @@ from rbmwatch import limits
 from rbmwatch.arena import Arena, grown
 from rbmwatch.config.assets import AssetSettings, Interval
 from rbmwatch.config.settings import Settings
-from rbmwatch.errors import UserError, unknown_asset
-from rbmwatch.events import Alert, State
+from rbmwatch.errors import unknown_asset
+from rbmwatch.events import Alert, Refused, State
 from rbmwatch.records import AssetRecord
 from rbmwatch.rows import BACKLOG, DEVICE_TIME, LATE, OFF, OPEN, History, ages
 from rbmwatch.snapshots import Array, assign
@@ -43,14 +43,6 @@ class Asset:
     @property
     def name(self) -> str:
         return self.record.name
-
-
-class Refused(UserError):
-    """Samples that a limit keeps out."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
 
 
 class Fleet:

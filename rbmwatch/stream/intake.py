@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rbmwatch.clock import plausible
-from rbmwatch.events import Samples
+from rbmwatch.events import Refused, Samples
 from rbmwatch.rows import DEVICE_TIME, LATE, Floats
 from rbmwatch.snapshots import Array
 from rbmwatch.stream.assembly import RETIMED, SEED, SPARSE, STANDING, Arrivals, assemble
-from rbmwatch.stream.fleet import Asset, Fleet, Refused
+from rbmwatch.stream.fleet import Asset, Fleet
 
 _LAYOUT_ROOM = 4_000_000
 _NONE = np.empty(0, np.int64)

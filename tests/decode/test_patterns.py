@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from paho.mqtt.client import topic_matches_sub
 
+from rbmwatch.config.decoding import subscription
 from rbmwatch.config.settings import Settings
-from rbmwatch.decode import Decoder, subscription
+from rbmwatch.decode import Decoder
 from tests.decode.reading import CASES, NOW, decoder, lives, payload_of, rows, settled
 
 
