@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rbmwatch import snapshots
 from rbmwatch.commands import Parcel
-from rbmwatch.events import Alert, Cause, Resolution
+from rbmwatch.events import Action, Alert, Cause, Deed, Resolution
 from rbmwatch.records import AssetRecord, Excuse, Reason
 from rbmwatch.rows import LATE, History
 from rbmwatch.store.readings import ReadingTables, pack, unpack
@@ -78,6 +78,10 @@ def _record(old: dict[str, Any]) -> AssetRecord:
 
 def _alert(old: dict[str, Any]) -> Alert:
     alert = convert(old, Alert)
+    if alert.verdict in ("accepted", "confirmed"):  # when it was given was not kept
+        deed: Deed = "accept" if alert.verdict == "accepted" else "confirm"
+        action = Action(alert.end or alert.start, deed, "the command line of version 0.1.0, at about this time")
+        alert = replace(alert, actions=(action,))
     if alert.end is not None:
         resolution: Resolution = "stopped" if old.get("interrupted") else "recovered"
         if alert.verdict == "accepted" or (alert.verdict == "learned" and resolution == "stopped"):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rbmwatch.commands import Undo
 from rbmwatch.errors import UserError
 from rbmwatch.records import Excuse
 from rbmwatch.rows import History
@@ -66,6 +67,18 @@ def test_rare_modes_and_verdicts_of_format_1_are_carried_over(tmp_path):
     np.testing.assert_array_equal(rig.history("pump").values[:30], rare.values)
     assert rig.asset("pump").record.excuses == [Excuse("limit", "a:b")]
     assert rig.store.alert("old").resolution == "stopped"
+
+
+@pytest.mark.parametrize("verdict", ["accepted", "confirmed"])
+def test_a_verdict_of_format_1_can_be_undone(tmp_path, verdict):
+    shutil.copy(FIXTURES / "rbmwatch.db", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "rbmwatch.db")) as database, database:
+        ((key, record),) = database.execute("SELECT id, record FROM alerts")
+        closed = json.loads(record) | {"verdict": verdict, "end": START + 739}
+        database.execute("UPDATE alerts SET end = ?, record = ?", [closed["end"], json.dumps(closed).encode()])
+    rig = Rig(tmp_path)
+    assert f"is no longer {verdict}" in rig.command(Undo("pump")).message
+    assert rig.store.alert(key).verdict is None
 
 
 def test_a_packed_asset_of_format_1_is_taken_in(make_rig):
