@@ -1,5 +1,6 @@
 """Readings in bulk: a batch across assets, and the history of one."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -72,6 +73,9 @@ class History(NamedTuple):
 
     def take(self, rows: Any) -> Self:
         return type(self)(*(column[rows] for column in self))
+
+    def pieces(self, rows: int) -> Iterator[Self]:
+        return (self.take(slice(first, first + rows)) for first in range(0, len(self.times), rows))
 
     def closed(self) -> Self:
         """Without the open readings that a later one replaced. Needs the order of arrival."""

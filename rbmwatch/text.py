@@ -1,6 +1,7 @@
-"""Names: made harmless before a store, a terminal or a log sees them, and cut into words for comparing."""
+"""Names: made harmless before a store, a terminal or a log sees them, listed, and cut into words for comparing."""
 
 import re
+from collections.abc import Collection
 
 # Controls, line breaks, marks that turn the direction of writing, and what UTF-8 or MQTT cannot carry. Stored names
 # depend on this set: a no-break space or a joined emoji must stay as it is.
@@ -13,6 +14,15 @@ def printable(text: str) -> str:
     pump\n\x1b[2J\ud800 °C
     """
     return text if text.isprintable() else UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def listed(names: Collection[str], most: int = 20) -> str:
+    """
+    >>> listed(["flow", "rpm", "amps"], 2)
+    'flow, rpm and 1 more'
+    """
+    more = len(names) - most
+    return ", ".join(list(names)[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def words(name: str) -> str:

@@ -2,13 +2,15 @@
 
 import time
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct, structs, to_builtins
 
 from rbmwatch.clock import WEEK, rfc3339, spoken
+from rbmwatch.config.assets import AssetSettings
 from rbmwatch.events import Alert, State
 from rbmwatch.records import ModelRecord
+from rbmwatch.terms import SensorKind
 
 STATES: tuple[State, ...] = ("alerting", "stale", "learning", "normal", "off")  # worst first
 Finding = Literal["alert", "normal", "excused", "silenced", "learning", "off", "late", "no_reading"]
@@ -91,15 +93,15 @@ class DaemonStatus(Struct):
     broker: LinkStatus
     alert_broker: LinkStatus | None
     topics: tuple[str, ...]
-    received: int
-    scored: int
-    rejected: dict[str, int]  # by reason
-    trainings: dict[str, int]  # by outcome
-    outbox: dict[str, int]  # by route
-    undelivered: int  # dropped from a full outbox
-    store_problem: str | None
-    unstored: int
-    reload_problem: str | None
+    received: int = 0
+    scored: int = 0
+    rejected: dict[str, int] = {}  # by reason
+    trainings: dict[str, int] = {}  # by outcome
+    outbox: dict[str, int] = {}  # by route
+    undelivered: int = 0  # dropped from a full outbox
+    store_problem: str | None = None
+    unstored: int = 0
+    reload_problem: str | None = None
     behind: bool = False  # input arrives faster than it is handled
     broker_dropped: int | None = None  # None if the broker does not say
     troubles: dict[Trouble, str] = {}  # the summary of each open alert about the daemon itself
@@ -128,6 +130,13 @@ class SensorInfo(Struct):
     left_out: str | None  # why the model does not judge it
     kind: str | None = None  # what the model takes it for
     limits: tuple[float | None, float | None] = (None, None)  # its fixed minimum and maximum
+
+    @classmethod
+    def of(cls, name: str, settings: AssetSettings, kind: SensorKind | None, left_out: str | None) -> Self:
+        limit = settings.limits.get(name)
+        word = None if kind is None else kind.word
+        limits = (limit.min, limit.max) if limit else (None, None)
+        return cls(name, settings.units.get(name, ""), kind is SensorKind.TOTAL, left_out, word, limits)
 
 
 class AssetDetail(Struct):

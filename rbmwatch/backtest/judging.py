@@ -15,7 +15,7 @@ from rbmwatch.records import Marked
 from rbmwatch.rows import Floats
 
 
-class Finding(StrEnum):
+class EventOutcome(StrEnum):
     CAUGHT = "caught"
     MISSED = "missed"
     BEFORE_MODEL = "before the first model"
@@ -24,11 +24,11 @@ class Finding(StrEnum):
 
 class Judged(NamedTuple):
     event: Marked
-    finding: Finding
+    finding: EventOutcome
     alert: Alert | None  # the warning that caught it, or else any alert that was open meanwhile
 
     def json(self, asset: str) -> dict[str, Any]:
-        catcher = self.alert if self.finding is Finding.CAUGHT else None
+        catcher = self.alert if self.finding is EventOutcome.CAUGHT else None
         return {
             "asset": asset,
             "start": rfc3339(self.event.start),
@@ -59,14 +59,14 @@ class Judge:
 
     def judge(self, event: Marked) -> Judged:
         if (catchers := self._warnings & self._timely(event)).any():
-            return Judged(event, Finding.CAUGHT, self.alerts[catchers.argmax()])
+            return Judged(event, EventOutcome.CAUGHT, self.alerts[catchers.argmax()])
         times = self._result.times
         if times.searchsorted(event.start - self._lead) == times.searchsorted(event.end, "right"):
-            return Judged(event, Finding.NO_READINGS, None)
+            return Judged(event, EventOutcome.NO_READINGS, None)
         if event.end <= self._result.first_model:
-            return Judged(event, Finding.BEFORE_MODEL, None)
+            return Judged(event, EventOutcome.BEFORE_MODEL, None)
         others = self._about(event)
-        return Judged(event, Finding.MISSED, self.alerts[others.argmax()] if others.any() else None)
+        return Judged(event, EventOutcome.MISSED, self.alerts[others.argmax()] if others.any() else None)
 
     def needless(self, events: Sequence[Marked]) -> set[str]:
         """The ids of the alerts that belong to no event."""

@@ -50,6 +50,7 @@ class Backtest:
 
     @property
     def first_model(self) -> float:
+        """The time from which readings are scored. Without a model, no reading is as late."""
         return next((training.time for training in self.trainings if training.version), math.inf)
 
 

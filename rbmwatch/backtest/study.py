@@ -22,6 +22,7 @@ from rbmwatch.events import Alert
 from rbmwatch.files import Table
 from rbmwatch.records import Marked
 from rbmwatch.rows import History
+from rbmwatch.views import SensorInfo
 
 _PIECE_VALUES = 200_000
 
@@ -81,7 +82,7 @@ def _details(result: Backtest, table: Table, found: Study, room: int) -> dict[st
     def scored() -> Iterator[History]:
         """Also takes each sensor's figures, before a running total is turned into its rate."""
         rows = max(_PIECE_VALUES // len(sensors), 1)
-        for page in (whole.take(slice(row, row + rows)) for whole in pages for row in range(0, len(whole.times), rows)):
+        for page in (piece for whole in pages for piece in whole.pieces(rows)):
             counts[:] += np.count_nonzero(~np.isnan(page.values), axis=0)
             sums[:] += np.nansum(page.values, axis=0)
             lows[:] = np.fmin(lows, np.fmin.reduce(page.values))
@@ -94,6 +95,7 @@ def _details(result: Backtest, table: Table, found: Study, room: int) -> dict[st
     series = packed(expectations(scored(), sensors, models, rates), result.times, len(sensors), alerts, room)
     own = result.settings.of(result.asset)
     kinds = dict(zip(model.sensors, model.kinds, strict=True)) if model else {}
+    left_out = model.left_out if model else {}
     warnings = [alert for alert in alerts if alert.severity == "warning"]
     named, warned = Counter(alert.sensor for alert in alerts), Counter(alert.sensor for alert in warnings)
     needless = Counter(alert.sensor for alert in warnings if alert.id in found.needless)
@@ -110,12 +112,7 @@ def _details(result: Backtest, table: Table, found: Study, room: int) -> dict[st
         "series": series,
         "sensors": [
             {
-                "name": name,
-                "unit": own.units.get(name, ""),
-                "rate": name in rates,
-                "kind": kinds[name].word if name in kinds else None,
-                "left_out": model.left_out.get(name) if model else None,
-                "limits": (limit.min, limit.max) if (limit := own.limits.get(name)) else (None, None),
+                **structs.asdict(SensorInfo.of(name, own, kinds.get(name), left_out.get(name))),
                 "readings": int(counts[i]),
                 "min": float(lows[i]),
                 "mean": float(sums[i] / counts[i]) if counts[i] else None,

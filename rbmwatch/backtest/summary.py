@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rbmwatch.backtest.judging import Finding, Judge, Judged, is_gap
+from rbmwatch.backtest.judging import EventOutcome, Judge, Judged, is_gap
 from rbmwatch.backtest.run import Backtest
 from rbmwatch.clock import DAY, WEEK, spoken
 from rbmwatch.events import Alert
@@ -108,7 +108,7 @@ def summarise(result: Backtest, judge: Judge, events: Sequence[Judged], table: T
     steps[result.times[:-1] < start] = 0
     warnings = {alert.id for alert in alerts if alert.severity == "warning"}
     findings = [event.finding for event in events]
-    caught, missed = findings.count(Finding.CAUGHT), findings.count(Finding.MISSED)
+    caught, missed = findings.count(EventOutcome.CAUGHT), findings.count(EventOutcome.MISSED)
     summary = Summary(
         readings=len(result.times),
         models=sum(training.model is not None for training in result.trainings),

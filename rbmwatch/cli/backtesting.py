@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rbmwatch.backtest.judging import Finding, Judged
+from rbmwatch.backtest.judging import EventOutcome, Judged
 from rbmwatch.backtest.series import room_for
 from rbmwatch.backtest.study import Study, study, without_commands
 from rbmwatch.backtest.summary import Summary
@@ -85,7 +85,7 @@ def _print(studies: Mapping[str, Study], judged: bool, zone: tzinfo) -> None:
 
 def _event_row(asset: str, judged: Judged, zone: tzinfo) -> list[str | None]:
     event, outcome = judged.event, str(judged.finding)
-    if judged.finding is Finding.CAUGHT and judged.alert:
+    if judged.finding is EventOutcome.CAUGHT and judged.alert:
         delay = judged.alert.start - event.start
         outcome += f", {spoken(abs(delay))} {'early' if delay < 0 else 'after its start'}"
     return [asset, moment(event.start, zone), moment(event.end, zone), outcome, event.description]

@@ -1,6 +1,5 @@
 """What `inspect` and `discover` report: assets and sensors as decoded, and what was ignored."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -16,12 +15,13 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Seen:
-    first: float = math.inf
-    last: float = -math.inf
+    span: tuple[float, float] | None = None
     sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 class Inventory:
+    """Owns the counts and extremes of what has been seen."""
+
     def __init__(self) -> None:
         self.assets: dict[str, _Seen] = {}
 
@@ -31,7 +31,8 @@ class Inventory:
         """`values` and `times` are each the least and the greatest of `count` samples."""
         seen = self.assets.setdefault(asset, _Seen())
         if times:
-            seen.first, seen.last = min(seen.first, times[0]), max(seen.last, times[1])
+            first, last = seen.span or times
+            seen.span = min(first, times[0]), max(last, times[1])
         low, high = values
         entry = seen.sensors.setdefault(sensor, {"name": sensor, "count": 0, "min": low, "max": high})
         entry.update(count=entry["count"] + count, min=min(entry["min"], low), max=max(entry["max"], high))
@@ -53,8 +54,8 @@ class Inventory:
             assets = [
                 {
                     "name": name,
-                    "first": rfc3339(seen.first) if math.isfinite(seen.first) else None,
-                    "last": rfc3339(seen.last) if math.isfinite(seen.last) else None,
+                    "first": seen.span and rfc3339(seen.span[0]),
+                    "last": seen.span and rfc3339(seen.span[1]),
                     "sensors": list(seen.sensors.values()),
                 }
                 for name, seen in sorted(self.assets.items())
@@ -62,7 +63,7 @@ class Inventory:
             print_json({"assets": assets, "ignored": ignored, "notes": notes})
             return
         for name, seen in sorted(self.assets.items()):
-            say(f"{name}, {moment(seen.first)} to {moment(seen.last)}" if math.isfinite(seen.first) else name)
+            say(f"{name}, {moment(seen.span[0])} to {moment(seen.span[1])}" if seen.span else name)
             entries = list(seen.sensors.values())
             print_table(["sensor", *list(entries[0])[1:]], (list(entry.values()) for entry in entries))
             print()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rbmwatch.cli.naming import Directory, listed
+from rbmwatch.cli.naming import Directory
 from rbmwatch.errors import UserError
 from rbmwatch.files import FileError, ReadOptions, dates
 from rbmwatch.files.clock import Clock, as_floats, as_text, through_its_day
@@ -16,7 +16,7 @@ from rbmwatch.files.header import LINE, is_time_name
 from rbmwatch.files.sources import blamed_on, open_source
 from rbmwatch.files.time_column import mostly, sample
 from rbmwatch.records import Marked
-from rbmwatch.text import words
+from rbmwatch.text import listed, words
 from rbmwatch.values import is_nothing
 
 # Words in a column's name, the most telling first.

@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rbmwatch.config.settings import Settings
 from rbmwatch.errors import UserError
 from rbmwatch.files import Tag
+from rbmwatch.text import listed
 
 _SEPARATOR = r"[_./:\\ -]"
-_MOST_LISTED = 20
 
 Columns = dict[int, str]  # a tag's position in its table, and its name in its asset
 
@@ -20,14 +20,9 @@ def spelling(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
-def listed(names: Collection[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(list(names)[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
-class Pattern:
+class TagPattern:
     """
-    >>> Pattern("{asset}_{sensor}").cut("P101_BEARING_TEMP"), Pattern("*.{asset}.{asset}.{sensor}").cut("a.b.1.c")
+    >>> TagPattern("{asset}_{sensor}").cut("P101_BEARING_TEMP"), TagPattern("*.{asset}.{asset}.{sensor}").cut("a.b.1.c")
     (('P101', 'BEARING_TEMP'), ('b.1', 'c'))
     """
 
@@ -58,7 +53,7 @@ def suggestion(names: Sequence[str]) -> tuple[str, list[str]] | None:
     """
     found = []
     for text in _patterns(names):
-        cuts = list(filter(None, map(Pattern(text).cut, names)))
+        cuts = list(filter(None, map(TagPattern(text).cut, names)))
         assets, sensors = Counter(asset for asset, _ in cuts), Counter(sensor for _, sensor in cuts)
         shared = sum(assets[asset] > 1 and sensors[sensor] > 1 for asset, sensor in cuts)
         if 2 * shared > len(names) and not any(map(str.isdigit, [*assets, *sensors])):
@@ -118,7 +113,7 @@ def aliased(name: str, settings: Settings) -> str | None:
 
 def by_file(files: Sequence[Path], pattern: str) -> dict[str, list[Path]]:
     """The files of each machine, by the part of their names that the pattern calls {file}."""
-    cutter, groups = Pattern(pattern.replace("{file}", "{asset}") + "/{sensor}"), defaultdict[str, list[Path]](list)
+    cutter, groups = TagPattern(pattern.replace("{file}", "{asset}") + "/{sensor}"), defaultdict[str, list[Path]](list)
     for file in files:
         if not (cut := cutter.cut(f"{stem(file)}/any")):
             raise UserError(f"--names {pattern!r} does not fit the name of {file}")
@@ -133,7 +128,7 @@ def stem(file: Path) -> str:
 def _groups(tags: Sequence[Tag], text: str | None) -> dict[str, Columns]:
     if text == "{sensor}":
         return {"": {column: tag.name for column, tag in enumerate(tags)}}
-    pattern, groups, spelled = Pattern(text or "{sensor}"), defaultdict[str, Columns](dict), dict[str, str]()
+    pattern, groups, spelled = TagPattern(text or "{sensor}"), defaultdict[str, Columns](dict), dict[str, str]()
     for column, tag in enumerate(tags):
         if cut := pattern.cut(tag.sensor) if text else ("", tag.sensor):
             name = "/".join(filter(None, [tag.device, cut[0]]))

@@ -37,7 +37,7 @@ def alerts(
     from rbmwatch.views import alert_json
 
     with opened(o.settings_from(config, state_dir)) as store:
-        found = store.alerts(store.asset(asset).id if asset else None, limit + 1 if limit else -1)
+        found = store.alerts(store.asset(asset).id if asset else None, limit + 1 if limit else None)
     if limit and len(found) > limit:
         found.pop()
         remark(f"note: only the first {limit} are shown; --limit 0 shows all")

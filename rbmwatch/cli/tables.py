@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from rbmwatch.cli.logbook import read_log
-from rbmwatch.cli.naming import Directory, aliased, by_file, listed, split, stem, suggestion
+from rbmwatch.cli.naming import Directory, aliased, by_file, split, stem, suggestion
 from rbmwatch.cli.output import progress, remark
 from rbmwatch.config.settings import Settings
 from rbmwatch.errors import UserError
 from rbmwatch.files import ReadOptions, Table, read
 from rbmwatch.records import Marked
+from rbmwatch.text import listed
 
 
 class Export:

@@ -1,1 +1,1 @@
-"""The running service: one loop that wires the broker, the monitor, the trainer and the web server together."""
+"""The running service: one loop that wires the broker, the engine, the trainer and the web server together."""

@@ -1,6 +1,5 @@
 """From the broker's messages to the engine's batch: the hot path."""
 
-import math
 import time
 
 from rbmwatch.config.settings import Settings
@@ -29,7 +28,8 @@ class Listener:
         self.tally, self.received = Tally(), 0
         self._echoes = Echoes(runtime.engine)
         self._connection: tuple[Link, int] | None = None
-        self._backlog_began = self._backlog_until = self._lull_began = 0.0
+        self._backlog_began = self._backlog_until = 0.0
+        self._lull_began: float | None = 0.0  # None while messages flow
         self._last_size = self._gone = 0
         self.configure(runtime.settings)
 
@@ -101,8 +101,11 @@ class Listener:
         if (fresh and link.resumed) or stalled > _STALL:
             self._backlog_began = self._lull_began = now
             self._backlog_until = now + _BACKLOG
-        lull = link.subscribed and not flowing and now - self._lull_began > _LULL
-        self._lull_began = math.inf if flowing else min(self._lull_began, now)
+        if flowing:
+            self._lull_began = None
+        elif self._lull_began is None:
+            self._lull_began = now
+        lull = link.subscribed and self._lull_began is not None and now - self._lull_began > _LULL
         if lull or now > self._backlog_until:
             self._backlog_until = 0.0
             return False

@@ -30,6 +30,8 @@ _PIECE_VALUES = 4096
 
 
 class LiveView:
+    """Owns nothing but whose turn it is: the loop's, or that of a request."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._overview = daemon.runtime.engine.overview
@@ -80,17 +82,8 @@ class LiveView:
         alerts = sorted(known.values(), key=lambda alert: (alert.end is not None, -alert.start))
         del alerts[len(status.alerts) + closed :]
         left_out = next((model.left_out for model in models if model.version == status.model_version), {})
-        limits = {sensor: (limit.min, limit.max) for sensor, limit in asset.settings.limits.items()}
         sensors = [
-            SensorInfo(
-                sensor,
-                asset.settings.units.get(sensor, ""),
-                sensor in asset.rates,
-                left_out.get(sensor),
-                asset.kinds[sensor].word if sensor in asset.kinds else None,
-                limits.get(sensor, (None, None)),
-            )
-            for sensor in record.sensors
+            SensorInfo.of(one, asset.settings, asset.kinds.get(one), left_out.get(one)) for one in record.sensors
         ]
         return AssetDetail(status, sensors, alerts, models, record.reference_version)
 
@@ -135,9 +128,8 @@ class LiveView:
         """Small enough that the scoring loop never waits long for its turn."""
         rows = max(_PIECE_VALUES // width, 16)
         for page in pages:
-            for row in range(0, len(page.times), rows):
+            for piece in page.pieces(rows):
                 self.give_way()
-                piece = page.take(slice(row, row + rows))
                 yield History.join([piece._replace(values=piece.values[:, :width])], width)
 
     @contextmanager

@@ -21,15 +21,6 @@ class Starting:
             broker=LinkStatus(settings.mqtt.address, False, None, "starting"),
             alert_broker=None,
             topics=settings.mqtt.topics,
-            received=0,
-            scored=0,
-            rejected={},
-            trainings={},
-            outbox={},
-            undelivered=0,
-            store_problem=None,
-            unstored=0,
-            reload_problem=None,
         )
 
     def daemon(self) -> DaemonStatus:

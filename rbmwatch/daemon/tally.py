@@ -15,6 +15,8 @@ _SAMPLE_BYTES = 160
 
 
 class Tally:
+    """Owns the count of each rejection, and the latest topics that gave no reading."""
+
     def __init__(self) -> None:
         self.rejected: Counter[str] = Counter()
         self.topics: OrderedDict[tuple[str, str | None, str], IgnoredTopic] = OrderedDict()

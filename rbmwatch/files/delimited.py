@@ -21,6 +21,8 @@ _INFLUX_TABLE = re.compile(r"^(?=,?result,table,)", re.MULTILINE)
 
 
 class Delimited:
+    """Owns the separator and the header that the first lines have shown."""
+
     def __init__(self, open_text: Callable[[], AbstractContextManager[IO[str]]]) -> None:
         self.open_text = open_text
         with open_text() as stream:

@@ -64,8 +64,13 @@ class Block(NamedTuple):
 class UnseenDevices(Exception):
     """The times start again where this column first changes, so one machine follows another."""
 
+    def __init__(self, column: str) -> None:
+        self.column = column
+
 
 class Scan:
+    """Owns how far one file has been read. What it learns of the columns goes into the shared findings."""
+
     def __init__(self, source: FileSource, sources: list[FileSource], options: ReadOptions, findings: Findings) -> None:
         self.source, self.options, self.findings = source, options, findings
         self.sources = sorted(sources, key=lambda one: one is not source)  # Its own say comes first.

@@ -71,7 +71,7 @@ def read(paths: os.PathLike[str] | Iterable[os.PathLike[str]], options: ReadOpti
             with blamed_on(source.path):
                 blocks += (spool.add(block, file) for block in Scan(source, sources, options, findings).blocks())
     except UnseenDevices as found:
-        return read(paths, replace(options, device_column=str(found)))
+        return read(paths, replace(options, device_column=found.column))
     with blamed_on(sources[0].path):
         tags, index = choose(findings, options)
     blocks = _renumbered(sorted(blocks, key=lambda block: block.first), index)

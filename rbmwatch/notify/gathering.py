@@ -1,7 +1,5 @@
 """The stage that makes one message of alerts that come together."""
 
-import math
-
 from rbmwatch.config.settings import Settings
 from rbmwatch.notify.news import Change, News
 from rbmwatch.records import Delivery
@@ -14,21 +12,22 @@ class Gatherer:
 
     def __init__(self) -> None:
         self.waiting: list[Delivery] = []
-        self._lull = math.inf  # that the most urgent of them waits for
+        self._lull = 0.0  # that the most urgent of them waits for
         self._last = 0.0
-        self._deadline = math.inf
+        self._deadline = 0.0
 
     def add(self, delivery: Delivery, news: News, settings: Settings, now: float) -> None:
-        self.waiting.append(delivery)
-        self._lull = min(self._lull, _lull(news, settings))
+        lull = _lull(news, settings)
+        deadline = now + _MOST_WAITS * settings.alerts.group_wait
+        self._lull = min(self._lull, lull) if self.waiting else lull
+        self._deadline = min(self._deadline, deadline) if self.waiting else deadline
         self._last = now
-        self._deadline = min(self._deadline, now + _MOST_WAITS * settings.alerts.group_wait)
+        self.waiting.append(delivery)
 
     def release(self, now: float) -> list[Delivery]:
         if now < min(self._last + self._lull, self._deadline):
             return []
         released, self.waiting = self.waiting, []
-        self._lull = self._deadline = math.inf
         return released
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from rbmwatch.events import Alert, Resolution
 from rbmwatch.notify.news import Change, Digest, News, Reminder
+from rbmwatch.text import listed
 
 _ENDINGS: dict[Resolution | None, str] = {
     None: "back to normal",
@@ -157,9 +158,7 @@ def _headline(heading: Heading, alert: Alert) -> str:
 
 def _names(alerts: list[Alert], most: int) -> list[str]:
     """A line, or none."""
-    names = list(dict.fromkeys(alert.asset for alert in alerts))
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return [", ".join(names[:most]) + more] if names[:most] else []
+    return [listed(dict.fromkeys(alert.asset for alert in alerts), most)] if alerts and most else []
 
 
 def _shortened(digest: Digest, most: int) -> Paragraph:

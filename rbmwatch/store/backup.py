@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from rbmwatch.errors import UserError
-from rbmwatch.store.database import FILE, ownership
+from rbmwatch.store.database import FILE, ownership, read_only
 
 # Keys of the table `meta`.
 CLIENT_ID = "client_id"
@@ -41,7 +41,7 @@ def back_up(folder: Path, target: Path) -> None:
 def _replaceable(path: Path) -> bool:
     if not path.exists():
         return True
-    with suppress(sqlite3.DatabaseError), closing(_reading(path)) as database:
+    with suppress(sqlite3.DatabaseError), read_only(path) as database:
         return database.execute("SELECT value FROM meta WHERE key = ?", (HOME,)).fetchall() == [(_NOWHERE,)]
     return False
 
@@ -61,7 +61,7 @@ def _replace(original: Path, path: Path) -> None:
 
 
 def _copy(original: Path, path: Path) -> None:
-    with closing(_reading(original)) as source, closing(sqlite3.connect(path, isolation_level=None)) as copy:
+    with read_only(original) as source, closing(sqlite3.connect(path, isolation_level=None)) as copy:
         # In one step, which reads one snapshot. In several, each write of the daemon would start it again.
         source.backup(copy, pages=-1)
         if (verdict := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
@@ -69,10 +69,6 @@ def _copy(original: Path, path: Path) -> None:
         copy.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (HOME, _NOWHERE))
         copy.execute("DELETE FROM commands")  # they were put to the original
         copy.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # closing would do this too, but keep quiet if it failed
-
-
-def _reading(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=10)
 
 
 def _remove(path: Path, *endings: str) -> None:

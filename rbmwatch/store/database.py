@@ -91,9 +91,13 @@ def connect(
     return database
 
 
+def read_only(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=10))
+
+
 def _inspect(path: Path, newest: int, check: bool) -> int:
     """The format version. Read-only, so that a file which is refused is not touched."""
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=10)) as database:
+    with read_only(path) as database:
         version: int = database.execute("PRAGMA user_version").fetchone()[0]
         application = database.execute("PRAGMA application_id").fetchone()[0]
         if application != _APPLICATION and database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:

@@ -113,12 +113,12 @@ class Store:
             (asset.id, record.version - keep, asset.model_version, asset.reference_version),
         )
 
-    def alerts(self, asset: int | None = None, limit: int = -1, since: float = -math.inf) -> list[Alert]:
+    def alerts(self, asset: int | None = None, limit: int | None = None, since: float = -math.inf) -> list[Alert]:
         """Those that had not ended before `since`: open ones first, then the newest."""
         of_asset = "" if asset is None else "AND asset = ?1"
         rows = self._execute(
             f"SELECT record FROM alerts WHERE (end IS NULL OR end >= ?2) {of_asset} "
-            "ORDER BY end IS NULL DESC, start DESC LIMIT ?3",
+            "ORDER BY end IS NULL DESC, start DESC LIMIT ifnull(?3, -1)",
             (asset, since, limit),
         )
         return [json.decode(record, type=Alert) for (record,) in rows]

@@ -32,7 +32,7 @@ class Intake:
 
     def __init__(self, fleet: Fleet, create: Callable[[str], Asset]) -> None:
         self._fleet, self._create = fleet, create
-        self._known: dict[_Key, int] = {}
+        self._known: dict[_Key, int | None] = {}  # None where the settings take none of the sensors
         self._keys: dict[str, list[_Key]] = {}
         self._layouts, self._dropped = array("q"), 0
         self._which, self._times, self._values = array("q"), array("d"), array("d")
@@ -51,12 +51,13 @@ class Intake:
         if samples.standing:
             mode |= STANDING
         key = (samples.asset, samples.names, mode)
-        layout = self._known.get(key)
-        if layout is None:
+        try:
+            layout = self._known[key]
+        except KeyError:
             if samples.asset not in self._fleet.assets and all(map(math.isnan, samples.values)):
                 return
             layout = self._layout(*key)
-        if layout >= 0:
+        if layout is not None:
             self._values.extend(samples.values)
             self._which.append(layout)
             self._times.append(time)
@@ -75,10 +76,9 @@ class Intake:
         """Rows of a file, each arriving at its own time. Only `live` ones are checked for repeats."""
         key = (asset, names, (DEVICE_TIME if live else 0) | (SPARSE if sparse else 0))
         layout = self._known[key] if key in self._known else self._layout(*key)
-        times = np.array(times if layout >= 0 else (), np.float64)
-        return self._assemble(
-            Arrivals(np.full(len(times), layout), times, times, values.flatten(), math.nan), _NONE, False
-        )
+        times = np.array(() if layout is None else times, np.float64)
+        which = np.full(len(times), layout, np.int64) if len(times) else _NONE
+        return self._assemble(Arrivals(which, times, times, values.flatten(), math.nan), _NONE, False)
 
     def drop(self, asset: Asset) -> None:
         """Its slot is about to be free. Only between batches."""
@@ -100,8 +100,9 @@ class Intake:
             self.reset()
         return readings
 
-    def _layout(self, name: str, names: tuple[str, ...], mode: int) -> int:
-        layout, fleet = -1, self._fleet
+    def _layout(self, name: str, names: tuple[str, ...], mode: int) -> int | None:
+        fleet = self._fleet
+        layout = None
         settings = fleet.settings.of(name)
         sensors = list(map(settings.renamed, names))
         if taken := settings.watched(names):

@@ -1,1 +1,1 @@
-"""The status page, the metrics and the health endpoints. Nothing here changes state."""
+"""The status page, its API, the metrics and the health endpoints. Only the daemon's loop changes state."""

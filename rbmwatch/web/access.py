@@ -13,6 +13,8 @@ from rbmwatch.errors import ConfigError
 
 
 class Access:
+    """Owns the viewer's login, and the host names that are answered without one."""
+
     def __init__(self, settings: HttpSettings, bound_to: str) -> None:
         self._login = b""
         self._own_names = {"localhost", settings.address[0].lower(), urlsplit(settings.public_url or "").hostname}

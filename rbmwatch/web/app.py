@@ -39,6 +39,8 @@ _WITH_STATUS = {401: {"WWW-Authenticate": 'Basic realm="rbmwatch", charset="UTF-
 
 
 class WebApp:
+    """Owns the static files and each path's queue. All else is asked of the daemon's view."""
+
     def __init__(self, source: DaemonView, access: Access) -> None:
         self._source, self._access, self._registry = source, access, registry(source)
         self._files = {

@@ -38,12 +38,12 @@ Series = Iterable[tuple[dict[str, str], float | None]]
 
 def registry(source: DaemonView) -> CollectorRegistry:
     private = CollectorRegistry()
-    private.register(_Collector(source))
+    private.register(_Scrape(source))
     ProcessCollector(registry=private)
     return private
 
 
-class _Collector(Collector):
+class _Scrape(Collector):
     def __init__(self, source: DaemonView) -> None:
         self._source, self._version = source, version("rbmwatch")
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rbmwatch.backtest.judging import Finding, Judge
+from rbmwatch.backtest.judging import EventOutcome, Judge
 from rbmwatch.backtest.run import Backtest, Training
 from rbmwatch.backtest.summary import shortfall, summarise
 from rbmwatch.clock import DAY, HOUR
@@ -44,7 +44,12 @@ def test_an_event_is_caught_by_a_warning_that_opens_from_the_lead_to_its_end(one
 def test_what_could_not_be_caught_is_not_called_missed():
     judge = Judge(result(), DAY)
     findings = [judge.judge(Marked(day * DAY, day * DAY + HOUR, "fault")).finding for day in (-9, 1, 5, 30)]
-    assert findings == [Finding.NO_READINGS, Finding.BEFORE_MODEL, Finding.MISSED, Finding.NO_READINGS]
+    assert findings == [
+        EventOutcome.NO_READINGS,
+        EventOutcome.BEFORE_MODEL,
+        EventOutcome.MISSED,
+        EventOutcome.NO_READINGS,
+    ]
 
 
 def test_a_gap_is_counted_apart():
