@@ -70,7 +70,8 @@ def numeral(text: str) -> Numeral | None:
     >>> numeral("1.234,5 kW"), numeral("1,234"), numeral("1.2.3")
     (Numeral(point=None, comma=1234.5, unit='kW'), Numeral(point=1234.0, comma=1.234, unit=''), None)
     """
-    body, unit = unicodedata.normalize("NFKC", text).strip(" \t\r\n\0").replace("\u2212", "-"), ""
+    body = unicodedata.normalize("NFKC", text).strip(" \t\r\n\0").replace("\u2212", "-")
+    unit = ""
     if len(body) > _LONGEST:
         return None
     if found := _WITH_UNIT.fullmatch(body):

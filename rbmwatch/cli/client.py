@@ -45,7 +45,8 @@ def site_status(settings: Settings) -> SiteStatus:
 
 
 def _ask(settings: Settings, store: Store, command: Command) -> Answer:
-    key, deadline = None, time.monotonic() + _PATIENCE
+    key = None
+    deadline = time.monotonic() + _PATIENCE
     try:
         while time.monotonic() < deadline:
             with ownership(store.folder) as owned:

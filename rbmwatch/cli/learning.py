@@ -134,7 +134,8 @@ def sensor_kinds(table: Table, name: str, settings: Settings) -> dict[str, str]:
     if not own.watched(table.sensors):
         return {}
     sensors, pages = assembled(table, name, settings)
-    first, room = [], _SURVEYED_VALUES // len(sensors)
+    first = []
+    room = _SURVEYED_VALUES // len(sensors)
     for page in pages:
         first.append(page.take(slice(room)))
         if (room := room - len(page.times)) <= 0:
@@ -156,7 +157,9 @@ def score(table: Table, name: str, model: Model, settings: Settings, allow_missi
         raise UserError(f"the file lacks {missing}, which the model has; --allow-missing scores on the other sensors")
     if missing:
         remark(f"note: the file lacks {missing}; readings are scored on the other sensors")
-    bank, width, done = Bank(), len(sensors), 0
+    bank = Bank()
+    width = len(sensors)
+    done = 0
     bank.load(0, model, columns, sensitivity=settings.sensitivity(name))
     blamed = np.array([*sensors, None], object)
     with progress("Scoring") as advance:

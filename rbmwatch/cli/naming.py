@@ -113,7 +113,8 @@ def aliased(name: str, settings: Settings) -> str | None:
 
 def by_file(files: Sequence[Path], pattern: str) -> dict[str, list[Path]]:
     """The files of each machine, by the part of their names that the pattern calls {file}."""
-    cutter, groups = TagPattern(pattern.replace("{file}", "{asset}") + "/{sensor}"), defaultdict[str, list[Path]](list)
+    cutter = TagPattern(pattern.replace("{file}", "{asset}") + "/{sensor}")
+    groups = defaultdict[str, list[Path]](list)
     for file in files:
         if not (cut := cutter.cut(f"{stem(file)}/any")):
             raise UserError(f"--names {pattern!r} does not fit the name of {file}")
@@ -128,7 +129,9 @@ def stem(file: Path) -> str:
 def _groups(tags: Sequence[Tag], text: str | None) -> dict[str, Columns]:
     if text == "{sensor}":
         return {"": {column: tag.name for column, tag in enumerate(tags)}}
-    pattern, groups, spelled = TagPattern(text or "{sensor}"), defaultdict[str, Columns](dict), dict[str, str]()
+    pattern = TagPattern(text or "{sensor}")
+    groups = defaultdict[str, Columns](dict)
+    spelled = dict[str, str]()
     for column, tag in enumerate(tags):
         if cut := pattern.cut(tag.sensor) if text else ("", tag.sensor):
             name = "/".join(filter(None, [tag.device, cut[0]]))
@@ -140,7 +143,8 @@ def _groups(tags: Sequence[Tag], text: str | None) -> dict[str, Columns]:
 
 def _as_renamed(columns: Columns, tags: Sequence[Tag], settings: Settings, asset: str) -> Columns:
     """Each under the name that `rename` knows it by. Tags that it gives one name are joined."""
-    own, first = settings.of(asset), dict[str, str]()
+    own = settings.of(asset)
+    first = dict[str, str]()
     names = {column: tags[column].name if tags[column].name in own.rename else name for column, name in columns.items()}
     return {column: first.setdefault(own.renamed(name), name) for column, name in names.items()}
 

@@ -19,7 +19,9 @@ def publish(tables: Mapping[str, Table], topic: str, speed: float, settings: Set
     if len(tables) > 1 and "{asset}" not in topic:
         topic = topic.removesuffix("/") + "/{asset}"
     streams = (_messages(table, topic.replace("{asset}", re.sub("[+#]", "_", name))) for name, table in tables.items())
-    first, sent, total = None, 0, sum(table.rows for table in tables.values())
+    first = None
+    sent = 0
+    total = sum(table.rows for table in tables.values())
     with visiting(settings.mqtt) as visit, progress("Replaying") as advance:
         began = time.monotonic()
         for moment, message in heapq.merge(*streams, key=lambda entry: entry[0]):

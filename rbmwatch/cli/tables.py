@@ -30,7 +30,8 @@ class Export:
         self.ignored: list[tuple[str, str]] = []
         pattern, asset = parameters["names"], parameters["asset"]
         if pattern and "{file}" in pattern:
-            groups, tag_pattern = by_file(self.files, pattern), "{sensor}"
+            groups = by_file(self.files, pattern)
+            tag_pattern = "{sensor}"
         else:
             groups, tag_pattern = {asset or stem(self.files[0]): self.files}, pattern
         tables: dict[str, Table] = {}

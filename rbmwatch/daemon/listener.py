@@ -25,7 +25,8 @@ class Listener:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._engine = runtime, runtime.engine
-        self.tally, self.received = Tally(), 0
+        self.tally = Tally()
+        self.received = 0
         self._echoes = Echoes(runtime.engine)
         self._connection: tuple[Link, int] | None = None
         self._backlog_began = self._backlog_until = 0.0

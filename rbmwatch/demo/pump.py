@@ -10,7 +10,8 @@ class Pump:
     """By the affinity laws, flow follows the speed, pressure its square and power its cube."""
 
     def __init__(self, seed: int = 0, dwell: int = 40) -> None:
-        self._random, self._dwell = random.Random(seed), dwell
+        self._random = random.Random(seed)
+        self._dwell = dwell
         self._count, self._setpoint = 0, MODES[0]
 
     def read(self, clogged: bool = False) -> dict[str, float]:

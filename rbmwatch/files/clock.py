@@ -87,7 +87,10 @@ class Clock:
         self, options: ReadOptions, columns: tuple[str, ...], sources: list[FileSource], note: Callable[[str], None]
     ) -> None:
         """The first of `sources` is the file itself. The others may settle the order of its day and month."""
-        self.options, self.columns, self.sources, self.note = options, columns, sources, note
+        self.options = options
+        self.columns = columns
+        self.sources = sources
+        self.note = note
         self.order = options.date_order
         self.elapsed = False
         in_name = re.search(r"(?i)(?<![a-z])(?:utc|gmt)(?: ?[-+]\d\d?(?::?\d\d)?)?", " ".join(columns))
@@ -131,11 +134,14 @@ class Clock:
         seconds, local = np.full(len(column), np.nan), np.zeros(len(column), bool)
         next_day = local.copy()
         rows = column.is_not_null().arg_true().to_numpy()
-        cells, failures, tidied = column.drop_nulls().str.to_lowercase(), 0, False
+        cells = column.drop_nulls().str.to_lowercase()
+        failures = 0
+        tidied = False
         while len(rows) and failures < _MOST_FAILURES:
             example = cells[0] if tidied else dates.tidy_cell(cells[0])
             if not tidied and (example != cells[0] or failures or re.search(_END_OF_DAY, example)):
-                cells, tidied = dates.tidy(cells), True
+                cells = dates.tidy(cells)
+                tidied = True
                 next_day[rows] = cells.str.contains(_END_OF_DAY).to_numpy()
                 cells = cells.str.replace(_END_OF_DAY, "${1}00:00")
                 example = cells[0]

@@ -36,7 +36,9 @@ class Delimited:
         if header is None:
             remedy = "If it is text, give --encoding" if "\0" in "".join(lines) else "Export it again with data"
             raise FileError(f"no readings or dates were found in its first {HEAD_ROWS} lines. {remedy}")
-        self.names, self.heading, self.named = header.names, header.heading, header.named
+        self.names = header.names
+        self.heading = header.heading
+        self.named = header.named
         self.skip = 0 if self.influx else rows[header.start][0]
 
     def frames(self) -> Iterator[pl.DataFrame]:

@@ -153,7 +153,9 @@ def _keys(
     frame: pl.DataFrame, time: tuple[str, ...], free: list[str], text: list[str], value: list[str], given: list[str]
 ) -> tuple[list[str], list[str]]:
     """The columns that say whose reading a row is, by their name or since rows fall into series; and those that may."""
-    keys, maybe, long = list(given), [], bool(value)
+    keys = list(given)
+    maybe = []
+    long = bool(value)
     for name in free:
         said, column = words(name), frame[name]
         known = re.fullmatch(f"{_SENSOR}|{MACHINE}", said)

@@ -43,7 +43,9 @@ class Quality:
     """Reads one quality column. Words speak for themselves, but 0 is bad in OPC DA and good in OPC UA."""
 
     def __init__(self, name: str, frames: Callable[[], Iterable[pl.DataFrame]], note: Callable[[str], None]) -> None:
-        self.name, self.frames, self.note = name, frames, note
+        self.name = name
+        self.frames = frames
+        self.note = note
 
     def bad(self, frame: pl.DataFrame) -> NDArray[np.bool_]:
         cells = as_text(frame[self.name]).str.to_lowercase()

@@ -72,7 +72,9 @@ class Scan:
     """Owns how far one file has been read. What it learns of the columns goes into the shared findings."""
 
     def __init__(self, source: FileSource, sources: list[FileSource], options: ReadOptions, findings: Findings) -> None:
-        self.source, self.options, self.findings = source, options, findings
+        self.source = source
+        self.options = options
+        self.findings = findings
         self.sources = sorted(sources, key=lambda one: one is not source)  # Its own say comes first.
         self.numbers = Numbers(options.decimal, source.usual_decimal, source.frames)
         self.quality = cache(lambda name: Quality(name, source.frames, findings.note))

@@ -39,7 +39,8 @@ def choose(findings: Findings, options: ReadOptions) -> tuple[list[Tag], NDArray
     for channel in findings.channels:
         groups[unicodedata.normalize("NFKC", _path(channel, differing, channel[1])).casefold()].append(channel)
 
-    tags, index = list[Tag](), np.full(len(findings.channels), -1)
+    tags = list[Tag]()
+    index = np.full(len(findings.channels), -1)
     for first, *others in groups.values():
         name, tallies = _path(first, differing, first[1]), [findings.tallies[channel] for channel in (first, *others)]
         numbers, switches, texts, analogue = np.sum([(t.numbers, t.switches, t.texts, t.analogue) for t in tallies], 0)

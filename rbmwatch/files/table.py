@@ -62,7 +62,9 @@ class _Spool:
 def read(paths: os.PathLike[str] | Iterable[os.PathLike[str]], options: ReadOptions | None = None) -> "Table":
     """Read one file, or several as one table. Whatever is wrong with them is raised here, as a FileError."""
     options, findings, spool = options or ReadOptions(), Findings(), _Spool()
-    paths, sources, blocks = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths), [], list[_Spooled]()
+    paths = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+    sources = []
+    blocks = list[_Spooled]()
     for path in map(Path, paths):
         with blamed_on(path):
             sources += by_own_times(open_source(path, options), options)

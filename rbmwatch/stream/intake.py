@@ -34,8 +34,11 @@ class Intake:
         self._fleet, self._create = fleet, create
         self._known: dict[_Key, int | None] = {}  # None where the settings take none of the sensors
         self._keys: dict[str, list[_Key]] = {}
-        self._layouts, self._dropped = array("q"), 0
-        self._which, self._times, self._values = array("q"), array("d"), array("d")
+        self._layouts = array("q")
+        self._dropped = 0
+        self._which = array("q")
+        self._times = array("d")
+        self._values = array("d")
 
     def add(self, samples: Samples, arrival: float, retained: bool = False) -> None:
         """Raises Refused past a limit."""
@@ -67,7 +70,9 @@ class Intake:
         samples = Arrivals(
             which, np.frombuffer(self._times), np.full(len(which), listened), np.frombuffer(self._values), now
         )
-        self._which, self._times, self._values = array("q"), array("d"), array("d")
+        self._which = array("q")
+        self._times = array("d")
+        self._values = array("d")
         return self._assemble(samples, due, backlog)
 
     def table(
@@ -90,7 +95,10 @@ class Intake:
 
     def reset(self) -> None:
         """Forget the layouts, which are made again as they are needed. Only between batches."""
-        self._known, self._keys, self._layouts, self._dropped = {}, {}, array("q"), 0
+        self._known = {}
+        self._keys = {}
+        self._layouts = array("q")
+        self._dropped = 0
 
     def _assemble(self, samples: Arrivals, due: Array, backlog: bool) -> Readings:
         fleet, layouts = self._fleet, np.frombuffer(self._layouts, np.int64)

@@ -42,7 +42,9 @@ class WebApp:
     """Owns the static files and each path's queue. All else is asked of the daemon's view."""
 
     def __init__(self, source: DaemonView, access: Access) -> None:
-        self._source, self._access, self._registry = source, access, registry(source)
+        self._source = source
+        self._access = access
+        self._registry = registry(source)
         self._files = {
             f"/static/{file.name}": (file.read_bytes(), kind)
             for file in (files("rbmwatch.web") / "static").iterdir()
@@ -95,7 +97,8 @@ class WebApp:
 
     def _json(self, view: JsonView, request: Request) -> Response:
         try:
-            status, answer = 200, view(self._source, request)
+            status = 200
+            answer = view(self._source, request)
         except HTTPException as error:
             status, answer = error.code or 400, {"error": error.description}
         except UserError as error:

@@ -45,7 +45,8 @@ def registry(source: DaemonView) -> CollectorRegistry:
 
 class _Scrape(Collector):
     def __init__(self, source: DaemonView) -> None:
-        self._source, self._version = source, version("rbmwatch")
+        self._source = source
+        self._version = version("rbmwatch")
 
     def collect(self) -> Iterator[Metric]:
         assets = list(self._source.assets())

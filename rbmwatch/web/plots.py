@@ -27,12 +27,16 @@ class Plot:
 
     def __init__(self, start: float, end: float, columns: Sequence[int], stretches: int | Floats) -> None:
         """`stretches` is how many equal ones there are, or else the times between them."""
-        self.start, self.end, self._columns = float(start), float(end), list(columns)
+        self.start = float(start)
+        self.end = float(end)
+        self._columns = list(columns)
         self._edges = np.linspace(start, end, stretches + 1)[1:-1] if isinstance(stretches, int) else stretches
         # The columns are the time, the score, the sensors, and their expected values.
         shape = (len(self._edges) + 1, 2 + 2 * len(columns))
-        self._count, self._sum = np.zeros(shape), np.zeros(shape)
-        self._low, self._high = np.full(shape, np.nan), np.full(shape, np.nan)
+        self._count = np.zeros(shape)
+        self._sum = np.zeros(shape)
+        self._low = np.full(shape, np.nan)
+        self._high = np.full(shape, np.nan)
         self._last: list[dict[str, float] | None] = [None] * len(columns)
 
     def add(self, history: History, expected: Floats) -> None:
