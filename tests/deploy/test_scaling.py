@@ -68,13 +68,14 @@ def test_nats_may_hang_up_on_a_name_or_deny_a_subscription(tmp_path):
     state = "rbmwatch/state/hall%202%2E1"
     nats = Server([program("nats-server"), "-c", file], port, tmp_path / "nats.log")
     with nats, daemon, Probe(port) as probe:
+        # A cluster that is electing denies subscriptions in the same way, and grants them later.
+        until(lambda: nats.log.count("Subscription Violation") > 1, "the daemon to ask again")
+        assert daemon.log.count("connected to") == 1
         probe.publish("room/temperature", "12")
         until(lambda: probe.last(state) == "alerting" and probe.alerts(asset="hall 2.1"), "the escaped topics")
         connections = daemon.log.count("connected to")
         daemon.cli("forget", "hall 2.1")
         until(lambda: probe.last(state) == "", "the state to be cleared")
-        # A cluster that is electing denies subscriptions in the same way, and grants them later.
-        until(lambda: nats.log.count("Subscription Violation") > connections, "the daemon to ask again")
         assert daemon.metric("mqtt_problem", reason="subscription") == 1
         assert daemon.log.count("connected to") == connections
 

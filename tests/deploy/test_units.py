@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from numba.core.caching import UserProvidedCacheLocator
+from numba.core import caching
 
 import rbmwatch
 from rbmwatch.config.load import SYSTEM_CONFIG, SYSTEM_STATE, load
@@ -85,8 +85,9 @@ def read_only_install(tmp_path):
     """A copy of the package that cannot be written, and a cache folder with the kernels that are compiled already."""
     source, install, cache = Path(rbmwatch.__file__).parent, tmp_path / "install", tmp_path / "cache"
     shutil.copytree(source, install / "rbmwatch")
+    locator = getattr(caching, "UserProvidedCacheLocator", None) or caching._UserProvidedCacheLocator  # Numba 0.61
     for compiled in (install / "rbmwatch").rglob("*.nb[ic]"):
-        folder = cache / UserProvidedCacheLocator.get_suitable_cache_subpath(str(compiled.parent))
+        folder = cache / locator.get_suitable_cache_subpath(str(compiled.parent))
         folder.mkdir(parents=True, exist_ok=True)
         compiled.rename(folder / compiled.name)
     subprocess.run(["chmod", "-R", "a-w", install], check=True)
