@@ -4,13 +4,19 @@ VENV := .venv
 BIN := $(VENV)/bin
 GUEST := build/guest
 
-.PHONY: demo test test-oldest test-newest test-systemd lint bench field quality clean
+# The tests start hundreds of interpreters, each of which would otherwise parse the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test kernels test-oldest test-newest test-systemd lint bench field quality clean
 
 demo: $(VENV)/demo
 	@$(BIN)/rbmwatch demo $(ARGS)
 
 test: $(VENV)/dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -rs $(ARGS)
+
+kernels: $(VENV)/dev
+	$(BIN)/python -m tests.harness.kernels
 
 # With each dependency at the lower bound that pyproject.toml declares.
 test-oldest:
