@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import threading
 
@@ -58,6 +59,28 @@ def test_nothing_but_an_unused_backup_is_overwritten(store, tmp_path):
             back_up(store.folder, target)
     with pytest.raises(UserError, match="cannot write the backup"):
         back_up(store.folder, tmp_path / "other/rbmwatch.db/below")
+
+
+def test_a_backup_is_replaced_only_by_its_own_store_or_one_restored_from_it(store, tmp_path):
+    target = tmp_path / "copy"
+
+    def refused(folder):
+        before = (target / "rbmwatch.db").read_bytes()
+        with pytest.raises(UserError, match="backup of another store"):
+            back_up(folder, target)
+        return (target / "rbmwatch.db").read_bytes() == before
+
+    store.put(backup.CLIENT_ID, "first")
+    back_up(store.folder, target)
+    with Store(tmp_path / "other", create=True) as other:
+        assert refused(other.folder)
+    store.put(backup.CLIENT_ID, "a new store in the old one's place")
+    assert refused(store.folder)
+    restored = shutil.copytree(target, tmp_path / "restored")
+    for _ in range(2):
+        back_up(restored, target)
+    with pytest.raises(UserError, match="is a file"):
+        back_up(restored, target / "rbmwatch.db")
 
 
 def test_a_damaged_store_leaves_the_last_backup_as_it_was(tmp_path):
