@@ -169,7 +169,8 @@ class Operations:
             self._lifecycle.load(asset, model)
             self._lifecycle.want(asset, Reason.RELEARN)
         what = asset.name if sensor is None else f"{asset.name}: {sensor}"
-        return f"{what} is learned afresh from {rfc3339(int(since))} on; `rbmwatch rollback` takes that back"
+        way_back = "; `rbmwatch rollback` takes that back" if record.last_version else ""
+        return f"{what} is learned afresh from {rfc3339(int(since))} on{way_back}"
 
     def _recount(self, asset: Asset, since: float) -> None:
         pages = self._store.readings.pages(asset.record.id)

@@ -35,7 +35,7 @@ def mark(
         raise UserError("give ASSET --from TIME --to TIME --as fault|normal|maintenance, or else --events FILE")
     from msgspec.structs import replace
 
-    from rbmwatch.cli.client import ask
+    from rbmwatch.cli.client import ask, opened
     from rbmwatch.cli.logbook import read_log
     from rbmwatch.cli.output import moment, remark, say
     from rbmwatch.cli.times import WallClock
@@ -52,6 +52,9 @@ def mark(
             raise UserError(f"--to {end} is not after --from {start}")
         say(ask(settings, Mark(asset, [period])).message)
         say(f"Marked as {label}: {moment(period.start, clock.zone)} to {moment(period.end, clock.zone)}")
+        with opened(settings) as store:
+            if not len(store.readings.between(store.asset(asset).id, period.start, period.end, most=1).times):
+                remark(f"note: no reading of {asset} is stored from that period; are its dates right?")
     elif events:
         options = ReadOptions(timezone=timezone, date_order=date_order)
         log = read_log(events, options, directory, asset, lambda text: remark(f"note: {text}"))

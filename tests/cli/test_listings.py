@@ -2,8 +2,10 @@ import pytest
 
 from rbmwatch.cli import discovery
 from rbmwatch.cli.output import print_alerts
+from rbmwatch.commands import Relearn
 from rbmwatch.config.load import validated
 from rbmwatch.events import Alert
+from tests.harness.daemon import Recording
 
 
 @pytest.mark.parametrize(
@@ -26,3 +28,9 @@ def test_discover_shows_sensors_as_the_daemon_would_name_them(monkeypatch):
     inventory, ignored = discovery.listen(validated({"assets": {"pump": own}}), 1)
     assert list(inventory.assets["pump"].sensors) == ["flow", "rpm"]
     assert [entry["field"] for entry in ignored] == ["P101_AMPS"]
+
+
+def test_relearn_offers_no_way_back_where_there_is_no_model(make_rig):
+    rig = make_rig()
+    rig.live(Recording().take(5), asset="pump", train=False)
+    assert "rollback" not in rig.command(Relearn("pump")).message

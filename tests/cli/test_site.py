@@ -63,12 +63,18 @@ def test_one_train_loads_a_site_under_its_live_names_and_a_second_changes_nothin
     assert records() == loaded
 
     period = ["--from", "2024-01-03", "--to", "3 Jan 2024", "--timezone", "+01:00", "--as", "normal"]
-    assert "2024-01-03T00:00:00+01:00 to 2024-01-04T00:00:00+01:00" in cli("mark", "P101", *period, *state).stdout
+    said = cli("mark", "P101", *period, *state)
+    assert "2024-01-03T00:00:00+01:00 to 2024-01-04T00:00:00+01:00" in said.stdout
+    assert "no reading" not in said.stderr
     cli("relearn", "plant/pump1", "--sensor", "flow", "--since", "2024-01-15", *state)
     assert [(mark.label, mark.sensor) for mark in records()["plant/pump1"].marks[1:]] == [
         ("normal", None),
         ("relearn", "flow"),
     ]
+    assert (
+        "no reading"
+        in cli("mark", "P101", "--from", "2020-01-01", "--to", "2020-01-02", "--as", "fault", *state).stderr
+    )
 
 
 def test_replay_gives_each_machine_a_topic(tmp_path, mosquitto):
