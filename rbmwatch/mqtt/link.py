@@ -22,6 +22,7 @@ from rbmwatch.mqtt.explain import explain, explain_bar, explain_hang_up, explain
 from rbmwatch.mqtt.filters import overlap
 from rbmwatch.mqtt.ledger import SUBSCRIPTION, Done, InFlight, Ledger, Request
 from rbmwatch.mqtt.message import Message
+from rbmwatch.mqtt.presence import Presence
 from rbmwatch.mqtt.publisher import Letter, Publisher
 from rbmwatch.mqtt.repeats import Copies, Redeliveries
 from rbmwatch.mqtt.subscriptions import Subscriptions
@@ -68,6 +69,7 @@ class Link:
         self._dialler = Dialler(settings, session)
         self._ledger = Ledger()
         self._publisher = Publisher(self._ledger)
+        self._presence = Presence()
         self._copies = Copies()
         self._redeliveries = Redeliveries()
         self.subscriptions = Subscriptions(self._ledger, filters, qos, extras)
@@ -182,11 +184,13 @@ class Link:
         if self.connected:
             self._publisher.queue.append(Letter(message, Request(kind, message.topic), qos, done))
 
-    def publish_status(self, status: bytes = b"online") -> None:
+    def publish_status(self) -> None:
         if self.session.status_topic:
             # Retained only beside a will, or nothing would take it back after a crash.
             retain = self._dialler.offer.will is not None
-            self.publish(Publish(self.session.status_topic, status, retain), kind="its status")
+            message = Publish(self.session.status_topic, self._presence.status, retain)
+            self._presence.sent()
+            self.publish(message, self._presence.answered, kind="its status")
 
     def flush(self) -> None:
         """Send what is queued, and keep the connection alive."""
@@ -197,6 +201,8 @@ class Link:
                 if waited > self.settings.keepalive and not self.behind:
                     self._unacknowledged()
                     return
+                if self._presence.due:
+                    self.publish_status()
                 if self.subscriptions.send(client, self.behind):
                     self._publisher.send(client, self.terms)
             if client.want_write():
@@ -218,7 +224,8 @@ class Link:
 
     def close(self, patience: float = 2.0) -> None:
         """Say goodbye. What arrives meanwhile is not acknowledged, so the broker keeps it."""
-        self.publish_status(b"offline")
+        self._presence.status = b"offline"
+        self.publish_status()
         deadline = time.monotonic() + patience
         while self.connected and not self.idle and time.monotonic() < deadline:
             self.flush()

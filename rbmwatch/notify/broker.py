@@ -102,7 +102,6 @@ class StateTopics(BrokerNotifier[str]):
     def __init__(self, engine: Engine, sink: Callable[[], Link], roster: Roster) -> None:
         super().__init__(engine, sink)
         self._roster = roster
-        self._denied = False
 
     def send(self, batch: list[str]) -> Future[None]:
         (name,) = batch
@@ -110,16 +109,9 @@ class StateTopics(BrokerNotifier[str]):
         status = self._engine.overview.status(self._engine.now, name)
         state = status.state if status else ""
         attempt = self._publish([Publish(self._topic("state", name), state.encode(), retain=True)], "a state", "states")
-        attempt.add_done_callback(self._answered)
         if name in self._roster.departed:  # once is enough: a user that may not clear a topic has not set it
             attempt.add_done_callback(lambda _: self._roster.cleared(name))
         return attempt
-
-    def _answered(self, attempt: Future[None]) -> None:
-        denied = attempt.exception() is not None
-        if self._denied and not denied:  # the access list has been mended, and may have denied the status as well
-            self._sink().publish_status()
-        self._denied = denied
 
 
 def _shortened(payload: bytes) -> bytes:

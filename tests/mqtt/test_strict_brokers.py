@@ -11,7 +11,7 @@ from paho.mqtt.packettypes import PacketTypes
 from rbmwatch.config.connections import BrokerSettings
 from rbmwatch.errors import UserError
 from rbmwatch.events import Publish
-from rbmwatch.mqtt import dialler, ledger, refusals, subscriptions
+from rbmwatch.mqtt import dialler, ledger, presence, refusals, subscriptions
 from rbmwatch.mqtt.names import asset_topic
 from rbmwatch.mqtt.oneoff import visiting
 from tests.harness.mqtt import Driver, Mosquitto, Probe
@@ -34,7 +34,7 @@ def skip_time(monkeypatch):
     """Moves the clock by which refused things are tried again."""
     skipped = []
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skipped))
-    for module in (refusals, subscriptions):
+    for module in (presence, refusals, subscriptions):
         monkeypatch.setattr(module, "time", clock)
     return skipped.append
 
@@ -130,6 +130,16 @@ def test_what_the_broker_hangs_up_on_is_said_another_way(mosquitto, probe, proto
     until(lambda: all(any(said.startswith(one) for said, _ in list(probe.messages)) for one in wanted))
 
 
+def test_a_status_that_was_refused_is_said_again_after_a_rest(mosquitto, probe, skip_time):
+    with Proxy(mosquitto.port, lambda topic, _: topic == "rbmwatch/status") as proxy, Driver(proxy.url) as driver:
+        link = driver.link
+        driver.until(lambda: link.refusals.wary and link.subscribed and link.idle)
+        assert probe.last("rbmwatch/status") != "online"
+        proxy.refuses = lambda *_: False
+        skip_time(3600)
+        driver.until(lambda: probe.last("rbmwatch/status") == "online")
+
+
 def test_forbidden_topics_do_not_silence_the_others_however_often_they_are_tried(mosquitto, skip_time):
     with Proxy(mosquitto.port, lambda topic, _: "secret" in topic) as proxy, Driver(proxy.url) as driver:
         driver.until(lambda: driver.link.idle)
@@ -178,6 +188,14 @@ def test_a_filter_that_the_broker_hangs_up_on_is_left_out(mosquitto, probe, mann
         assert hears(driver, probe)
         assert driver.link.problem == (None if extras else "subscription")
     assert len(proxy.relays) < 5
+
+
+def test_a_filter_that_was_left_out_is_asked_for_again_after_a_rest(mosquitto, skip_time):
+    with Proxy(mosquitto.port, refuses=lambda topic, *_: topic == "a") as proxy, Driver(proxy.url, ["a"]) as driver:
+        assert driver.link.problem == "subscription"
+        proxy.refuses = lambda *_: False
+        skip_time(31)
+        driver.until(lambda: driver.link.hearing)
 
 
 def test_a_kind_of_filter_that_the_broker_lacks_is_not_asked_for(mosquitto):
