@@ -134,7 +134,9 @@ class Scan:
             filled = np.any([as_text(column).is_not_null().to_numpy() for column in cells], axis=0)
             kept = filled & ~summary.to_numpy()
             times = np.cumsum(kept) + (self.findings.rows - 1.0)
-        frame, times, series = frame.filter(kept), times[kept], series[kept]
+        if not kept.all():  # A row that is no reading must name no machine or sensor.
+            frame, times = frame.filter(kept), times[kept]
+            series, channels = _series(frame, layout)
         self.times = np.concatenate([self.times[:1], self.times[1:][-1:], times])  # The first, the last, and these.
         for name, first in list(layout.steady.items()):
             for row in (frame[name] != first).arg_true()[:1] + (len(self.times) - len(times)):

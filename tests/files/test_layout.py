@@ -198,3 +198,10 @@ def test_a_row_for_each_day_is_refused(load, hour):
 
 def test_numbered_channels_are_not_hours(load):
     assert len(load(f"time,{','.join(map(str, range(1, 25)))}\n{B}{',1.5' * 24}\n").sensors) == 24
+
+
+@pytest.mark.parametrize("footer", ["\n", ",,\n", "Total,,9\n", "time,device,flow\n"])
+def test_a_row_that_is_no_reading_names_no_machine(load, footer):
+    rows = "".join(f"2024-03-14 09:{minute:02},{device},{minute}.5\n" for minute in range(9) for device in ("p1", "p2"))
+    table = load(f"time,device,flow\n{rows}{footer}")
+    assert (table.sensors, table.ignored) == (("p1/flow", "p2/flow"), [])
