@@ -67,6 +67,8 @@ def discover(
     if write_config:
         write_config.write_text(starting_config(settings, inventory), encoding="utf-8")
         remark(f"Wrote {write_config}; start with: rbmwatch run --config {write_config}")
+        if config:
+            remark(f"note: of {config}, it has only the broker, its login, the topics and [decode]")
 
 
 @app.command()

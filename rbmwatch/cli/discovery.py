@@ -7,8 +7,6 @@ from contextlib import closing, suppress
 from itertools import chain, islice
 from typing import Any
 
-from msgspec import to_builtins
-
 from rbmwatch.cli.inventory import Inventory
 from rbmwatch.cli.output import progress
 from rbmwatch.clock import plausible
@@ -21,6 +19,7 @@ from rbmwatch.mqtt.oneoff import visiting
 from rbmwatch.text import printable
 
 _REHEARSED = 10_000  # messages
+_SHOWN = ("topic", "field", "reason", "detail", "count")  # of what is ignored
 
 
 def _heard(settings: Settings, duration: float) -> Generator[tuple[str, bytes, float], None, None]:
@@ -60,7 +59,8 @@ def listen(settings: Settings, duration: float) -> tuple[Inventory, list[dict[st
                         tally.add(topic, Ignored("excluded", "the [assets] settings leave it out", tag))
                     elif math.isfinite(value):
                         inventory.add(event.asset, own.renamed(tag), 1, (value, value), (moment, moment))
-    return inventory, to_builtins(sorted(tally.topics.values(), key=lambda entry: entry.topic))
+    entries = sorted(tally.topics.values(), key=lambda entry: entry.topic)
+    return inventory, [{key: getattr(entry, key) for key in _SHOWN} for entry in entries]
 
 
 def starting_config(settings: Settings, inventory: Inventory) -> str:
@@ -82,5 +82,7 @@ def starting_config(settings: Settings, inventory: Inventory) -> str:
         sensors = tomlkit.comment(printable(f"sensors: {', '.join(seen.sensors)}"))
         assets[name] = tomlkit.table().add(sensors).add("exclude", tomlkit.array())
     document = tomlkit.document().add("mqtt", connection).add(tomlkit.nl())
+    if decode := settings.decode.model_dump(mode="json", exclude_defaults=True):  # the assets' names depend on it
+        document.add("decode", decode).add(tomlkit.nl())
     document.add(tomlkit.comment("Every asset is watched unless its section says `ignore = true`."))
     return document.add("assets", assets).as_string()

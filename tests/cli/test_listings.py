@@ -27,7 +27,9 @@ def test_discover_shows_sensors_as_the_daemon_would_name_them(monkeypatch):
     own = {"rename": {"P101_FLOW": "flow", "P101_AMPS": "current"}, "exclude": ["current"]}
     inventory, ignored = discovery.listen(validated({"assets": {"pump": own}}), 1)
     assert list(inventory.assets["pump"].sensors) == ["flow", "rpm"]
-    assert [entry["field"] for entry in ignored] == ["P101_AMPS"]
+    assert [(entry["field"], *entry) for entry in ignored] == [
+        ("P101_AMPS", "topic", "field", "reason", "detail", "count")
+    ]
 
 
 def test_relearn_offers_no_way_back_where_there_is_no_model(make_rig):
