@@ -29,6 +29,8 @@ _END = [
 ]
 _DESCRIPTION = ["description|beschreibung|desc", "comments?|notes?|remarks?|summary|text|what|details|bemerkung"]
 _DESCRIPTION += ["problem|fault|failure|event|reason|cause|work|action|issue|type|grund|störung"]
+_LENGTH = ["duration|dauer|durée|duración", "downtime|down time|ausfallzeit"]
+_UNITS = {60: "min|mins|minutes?|minuten", 3600: "h|hrs?|hours?|std|stunden?|heures?", 86400: "d|days?|tage?|jours?"}
 _MOST_EVENTS = 100_000
 
 
@@ -63,10 +65,15 @@ def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[st
             raise FileError(f"it has more than {_MOST_EVENTS:,} rows, which is the limit. Is it the log?")
     frame = pl.DataFrame(list(map(_dated, frame)))
     samples = {column.name: sample(column) for column in frame.drop(LINE, strict=False)}
-    days = [name for name, cells in samples.items() if mostly(map(dates.is_date, cells))]
+    days = [name for name, cells in samples.items() if _holds_dates(name, cells)]
+    length = _called([name for name in samples if name not in days], _LENGTH)
+    samples.pop(length or "", None)
     clocks = [name for name, cells in samples.items() if mostly(map(dates.is_clock, cells))]
     texts = [name for name in samples if name not in days + clocks]
-    starts, ends = _periods(frame, days, clocks, note)
+    starts, stated_ends = _periods(frame, days, clocks, note)
+    start_days = starts.str.replace(r"[ T,]+\d\d?:\d\d.*", "")
+    ends = stated_ends.fill_null(start_days).map_elements(through_its_day, pl.String)
+    lengths = _cells(frame[length]) if length else [None] * len(frame)
     asset = _called(texts, _ASSET)
     if not asset and not sole:
         raise FileError(f"none of its columns ({listed(frame.columns[1:])}) names the asset. Call that one 'asset'")
@@ -76,8 +83,9 @@ def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[st
     clock = Clock.of(both, options, source.heading, note)
     times = clock.read(both, pl.concat([lines, lines]), np.arange(len(both))).reshape(2, -1)
     rows = []
-    for line, name, description, cells, (start, end) in zip(
-        lines, names, descriptions, zip(starts, ends, strict=True), times.T.tolist(), strict=True
+    endless = False
+    for line, name, description, stated_end, lasted, cells, (start, end) in zip(
+        lines, names, descriptions, stated_ends, lengths, zip(starts, ends, strict=True), times.T.tolist(), strict=True
     ):
         if not any(re.search(r"\d", cell or "") for cell in cells):  # an empty row, a heading or a total
             if name and name != asset and description:
@@ -86,17 +94,42 @@ def _rows(path: Path, options: ReadOptions, sole: str | None, note: Callable[[st
         for cell, time in zip(cells, (start, end), strict=True):
             if np.isnan(time):
                 raise FileError(f"line {line}: {cell or ''!r} is no time that can be read. Write 2024-03-14 09:30")
+        if not stated_end and length and lasted:
+            over = start + _seconds(lasted, length, line)
+            end = over if dates.has_clock(cells[0]) else max(over, end)
+        endless |= not stated_end and not lasted
         if end < start:
             raise FileError(f"line {line} ends ({cells[1]}) before it starts ({cells[0]}). Mend it")
         event = Marked(start, end, "fault", description=" ".join(description.split())[:500])
         rows.append((name if asset else sole or "", event))
+    if endless:
+        note("An event without an end was taken to last until the end of its day.")
     return rows
+
+
+def _holds_dates(name: str, cells: list[str]) -> bool:
+    """A start or an end in an unknown spelling counts too, so that it is refused rather than passed over."""
+    if mostly(map(dates.is_date, cells)):
+        return True
+    datelike = (bool(re.search(r"\b20\d\d\b", cell)) and len(re.findall(r"\d+", cell)) > 2 for cell in cells)
+    return bool(_called([name], [_START[0], _END[0]])) and mostly(datelike)
+
+
+def _seconds(cell: str, column: str, line: int) -> float:
+    """How long an event lasted: 2:30, 3 days, or a number whose unit is in the column's name."""
+    if found := re.fullmatch(r"(\d+):(\d\d)(?::(\d\d))?", cell):
+        return 3600 * int(found[1]) + 60 * int(found[2]) + int(found[3] or 0)
+    if found := re.fullmatch(r"(\d+(?:\.\d+|,\d\d?)?) *([^\W\d]*)\.?", cell):
+        for seconds, unit in _UNITS.items():
+            if _called([found[2] or column], [unit]):
+                return seconds * float(found[1].replace(",", "."))
+    raise FileError(f"line {line}: {cell!r} under {column!r} is no length of time with a unit. Write 2.5 h, or 2:30")
 
 
 def _periods(
     frame: pl.DataFrame, days: list[str], clocks: list[str], note: Callable[[str], None]
 ) -> tuple[pl.Series, pl.Series]:
-    """The start and the end of each row, as text. Either may have its date and its time of day in two columns."""
+    """The start and any end of each row, as text. Either may have its date and its time of day in two columns."""
     last_day, last_clock = _called(days, _END), _called(clocks, _END)
     days, clocks = [name for name in days if name != last_day], [name for name in clocks if name != last_clock]
     first_day = _called(days, _START) or next(iter(days), None)
@@ -113,11 +146,7 @@ def _periods(
         return (text + " " + _cells(frame[clock])).fill_null(text) if clock else text
 
     starts, ends = stamps(first_day, first_clock), stamps(last_day or (last_clock and first_day), last_clock)
-    ends = ends.zip_with(ends.str.contains(r"\d").fill_null(False), pl.Series([None], dtype=pl.String))
-    if (ends.is_null() & starts.str.contains(r"\d")).any():
-        note("An event without an end was taken to last until the end of its day.")
-    start_days = starts.str.replace(r"[ T,]+\d\d?:\d\d.*", "")
-    return starts, ends.fill_null(start_days).map_elements(through_its_day, pl.String)
+    return starts, ends.zip_with(ends.str.contains(r"\d").fill_null(False), pl.Series([None], dtype=pl.String))
 
 
 def _cells(column: pl.Series) -> pl.Series:

@@ -70,6 +70,23 @@ def test_one_date_with_two_times_and_several_machines_in_a_cell(log):
     assert "events of Fan were left out" in log.notes[-1]
 
 
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("Duration (h)", "36"), ("Downtime", "1.5 days"), ("Dauer [Tage]", "1,5"), ("Down time", "36:00")],
+)
+def test_an_event_lasts_as_long_as_the_log_says(log, column, cell):
+    rows = f"P101;2024-03-14 09:00;;{cell}\nP102;2024-03-14 09:00;2024-03-14 10:00;{cell}\n"
+    found = log(f"asset;start;end;{column}\n{rows}")
+    assert [event[2] for event in found] == ["03-15 21:00", "03-14 10:00"]
+    assert not any("without an end" in note for note in log.notes)
+
+
+def test_some_hours_on_a_date_are_the_whole_day_and_a_length_needs_a_unit(log):
+    assert log("asset,date,duration\nP101,2024-03-14,2 h\n") == [("P101", "03-14 00:00", "03-15 00:00", "")]
+    with pytest.raises(UserError, match="line 2: '2' under 'duration'"):
+        log("asset,date,duration\nP101,2024-03-14,2\n")
+
+
 def test_a_log_of_one_machine_needs_no_column_for_it(log):
     assert log("start,end\n2024-03-14 09:00,2024-03-14 11:00\n", "P102")[0][0] == "P102"
 
@@ -80,6 +97,7 @@ def test_a_log_of_one_machine_needs_no_column_for_it(log):
         ("P101,01/02/2024,03/02/2024", "--date-order"),
         ("P101,2024-03-14,2024-03-12", "line 2 ends .* before it starts"),
         ("P101,2024-03-14,2024-03-15\n" * 2 + "P101,2024-02-30,2024-03-15", "line 4: '2024-02-30'"),
+        ("P101,2024-03-14,15 March 2024 about 5", "line 2: '15 March 2024 about 5'"),
         ("P9,2024-03-14,2024-03-15", "none of the assets, but P9"),
     ],
 )
