@@ -24,7 +24,8 @@ class Drops:
         self._log_at = 0.0
         self._connection: tuple[Link, int] | None = None  # at the last check
         self._received = 0
-        self._counts: dict[str, int | None] = {}
+        self._counts: dict[str, int] = {}  # by the broker's address
+        self._first_connection: tuple[Link, int] | None = None  # that this store ever made to its broker
 
     def check(self, link: Link) -> str | None:
         """Returns a sentence if the broker has dropped messages that may have been for this daemon."""
@@ -35,11 +36,15 @@ class Drops:
             self._at_risk_until = now + _REPORT_TIME
         self._connection = connection
         self._received = link.received
+        address = link.settings.address
+        if link.connections and address not in self._counts:
+            self._meet(address)
         report = link.overheard.pop(TOPIC, None)
         if not (report and report.payload.isdigit() and len(report.payload) < 19):
             return None
-        address = link.settings.address
-        rise = self._rise(f"dropped at {address}", int(report.payload))
+        rise = self._rise(address, int(report.payload))
+        if report.retain and connection == self._first_connection:
+            rise = 0  # from before there was a session to drop from
         self.total = (self.total or 0) + rise
         if rise and now < self._at_risk_until:
             return (
@@ -51,11 +56,21 @@ class Drops:
             log.info("%s dropped %d messages, probably for another client, past max_queued_messages", address, rise)
         return None
 
-    def _rise(self, key: str, count: int) -> int:
-        last = self._counts[key] if key in self._counts else self._runtime.store.get(key)
-        self._counts[key] = count
+    def _meet(self, address: str) -> None:
+        """Starts from zero rather than wait for a count: Mosquitto withdraws one that has rested for a minute."""
+        stored = self._runtime.store.get(_key(address))
+        self._counts[address] = stored or 0
+        if stored is None:
+            self._first_connection = self._connection
+            self._runtime.committer.put(_key(address), 0)
+
+    def _rise(self, address: str, count: int) -> int:
+        last = self._counts[address]
+        self._counts[address] = count
         if count != last:
-            self._runtime.committer.put(key, count)
-        if last is None:
-            return 0
+            self._runtime.committer.put(_key(address), count)
         return count - last if count >= last else count  # it counts afresh when it restarts
+
+
+def _key(address: str) -> str:
+    return f"dropped at {address}"

@@ -242,6 +242,27 @@ def test_what_the_broker_drops_during_a_restart_is_counted_and_alerts(tmp_path):
         assert (daemon.metric("messages_received_total"), daemon.metric("trouble", reason="dropped")) == (1000, 1)
 
 
+def test_the_first_loss_counts_although_the_broker_had_given_no_count_before(tmp_path):
+    """Mosquitto withdraws a count that has rested for a minute. Here it gives none until it is reloaded."""
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true\nmax_queued_messages 10\nsys_interval 0") as broker,
+        Probe(broker.port, "$SYS/broker/publish/messages/dropped") as probe,
+        Daemon(tmp_path / "daemon", broker.url) as daemon,
+    ):
+        daemon.stop()
+        probe.publish(PUMP, *({"time": 1.7e9 + n, "x": n, "y": 1} for n in range(40)))
+        (config,) = tmp_path.glob("mosquitto-*.conf")
+        config.write_text(config.read_text().replace("sys_interval 0", "sys_interval 1"))
+        broker.process.send_signal(signal.SIGHUP)
+        until(lambda: probe.messages, "the count")
+        daemon.start()
+        daemon.wait_for("broker_dropped_total", 30)
+        daemon.wait_for("trouble", 1, reason="dropped")
+        with Daemon(tmp_path / "newcomer", broker.url) as newcomer:
+            until(lambda: newcomer.metric("broker_dropped_total") == 0)
+            assert newcomer.metric("trouble", reason="dropped") == 0
+
+
 def test_alerts_and_states_pass_a_broker_with_many_rules_and_a_forbidden_asset(start_daemon, mosquitto, probe):
     names = ["plant/secret", "plant/a/b/c/d/e/f/g", *(f"plant/{n}" for n in range(15))]
     rules = {"connack": {"ReceiveMaximum": 10}, "refuses": lambda topic, _: topic.count("/") > 7 or "secret" in topic}
