@@ -230,7 +230,7 @@ def test_what_the_broker_drops_during_a_restart_is_counted_and_alerts(tmp_path):
         Probe(broker.port) as probe,
         Daemon(tmp_path / "daemon", broker.url) as daemon,
     ):
-        until(lambda: daemon.metric("broker_dropped_total") == 0)
+        daemon.cli("status")  # answered in a tick, which also looks at the count
         daemon.stop()
         probe.publish(PUMP, *({"time": 1.7e9 + n, "x": n, "y": 1} for n in range(1300)))
         daemon.start()
@@ -249,6 +249,7 @@ def test_the_first_loss_counts_although_the_broker_had_given_no_count_before(tmp
         Probe(broker.port, "$SYS/broker/publish/messages/dropped") as probe,
         Daemon(tmp_path / "daemon", broker.url) as daemon,
     ):
+        daemon.cli("status")
         daemon.stop()
         probe.publish(PUMP, *({"time": 1.7e9 + n, "x": n, "y": 1} for n in range(40)))
         (config,) = tmp_path.glob("mosquitto-*.conf")
