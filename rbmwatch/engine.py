@@ -68,7 +68,7 @@ class Engine:
         self._rows: list[Rows] = []
         self._forgotten: list[AssetRecord] = []
         self.listened = 0.0
-        self.overview = Overview(fleet, self._scores, self._lifecycle.planner)
+        self.overview = Overview(fleet, self._scores, self._lifecycle.scheduler)
         self.add = self._intake.add  # gathers one message's samples until `flush`
 
     @property
@@ -132,7 +132,7 @@ class Engine:
         self._silences.tick()
 
     def next_job(self) -> Job | None:
-        asset = self._lifecycle.planner.most_urgent(self.now)
+        asset = self._lifecycle.scheduler.most_urgent(self.now)
         return self._lifecycle.job(asset) if asset else None
 
     def job(self, name: str) -> Job:
@@ -183,7 +183,7 @@ class Engine:
                 self._book.touch(asset)
                 if before.of(asset.name) != asset.settings or before.model.sensitivity != settings.model.sensitivity:
                     self._load(asset)
-        self._lifecycle.planner.replan(self.now)
+        self._lifecycle.scheduler.replan(self.now)
 
     def retire(self, names: Iterable[str]) -> None:
         """Forget those that have long been silent. When there is no room for more, those without a model go first."""
@@ -226,7 +226,7 @@ class Engine:
     def horizon(self, name: str) -> Horizon | None:
         if (asset := self._fleet.assets.get(name)) is None:
             return None
-        stream, plan = self._fleet.stream(asset), self._lifecycle.planner.of(asset)
+        stream, plan = self._fleet.stream(asset), self._lifecycle.scheduler.of(asset)
         return Horizon(
             latest=stream["latest"],
             gap=stale_limit(stream, self.settings.alerts.stale_after),

@@ -91,7 +91,19 @@ class History(NamedTuple):
         if (history.times[1:] > history.times[:-1]).all() and not (history.flags & LATE).any():
             return history
         history = history.take(np.argsort(history.times, kind="stable"))
-        return history.take(~(history._copies() | history._fragments()))
+        return history.take(~(history._copies() | history._fragments()))._joined()
+
+    def _joined(self) -> Self:
+        """Late readings of one time that agree, as from a file that was loaded again with more columns, become one."""
+        late = (self.flags & LATE) != 0
+        firsts = np.flatnonzero(np.r_[True, (np.diff(self.times) != 0) | ~late[1:] | ~late[:-1]])
+        if len(firsts) >= len(late):
+            return self
+        highest, lowest = np.fmax.reduceat(self.values, firsts), np.fmin.reduceat(self.values, firsts)
+        agree = ~(highest > lowest).any(axis=1)
+        values, kept = self.values.copy(), np.repeat(~agree, np.diff(firsts, append=len(late)))
+        values[firsts[agree]], kept[firsts] = highest[agree], True
+        return self._replace(values=values).take(kept)
 
     def _copies(self) -> NDArray[np.bool_]:
         tied = np.diff(self.times, prepend=np.nan) == 0

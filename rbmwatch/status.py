@@ -8,7 +8,7 @@ from rbmwatch.alerts.staleness import mismatch
 from rbmwatch.clock import DAY, MINUTE, spoken
 from rbmwatch.config.assets import AssetSettings
 from rbmwatch.events import Alert, State
-from rbmwatch.learn.schedule import Planner
+from rbmwatch.learn.schedule import Scheduler
 from rbmwatch.records import AssetRecord
 from rbmwatch.stream.fleet import Asset, Fleet
 from rbmwatch.stream.scores import Scoreboard
@@ -60,10 +60,10 @@ def _recent(asset: Asset, now: float) -> list[Alert]:
 class Overview:
     """Owns nothing, and gives out only values that do not change."""
 
-    def __init__(self, fleet: Fleet, scores: Scoreboard, planner: Planner) -> None:
+    def __init__(self, fleet: Fleet, scores: Scoreboard, scheduler: Scheduler) -> None:
         self._fleet = fleet
         self._scores = scores
-        self._planner = planner
+        self._scheduler = scheduler
 
     def __len__(self) -> int:
         return len(self._fleet.assets)
@@ -145,13 +145,13 @@ class Overview:
         """How far it has come, from 0 to 1, and what it still needs."""
         record = asset.record
         if record.model_version is None:
-            goal = self._planner.of(asset).rows
+            goal = self._scheduler.of(asset).rows
             if record.wanted or usable >= goal:
                 return 1.0, "training its first model"
             return usable / goal, f"needs {goal - usable:.0f} more readings for its first model"
         absent, strangers = self._fleet.unmatched(asset) if unmatched else ([], [])
         if absent:
-            return 0.0, mismatch(absent[0], strangers)
+            return 0.0, mismatch(absent[0], strangers, len(absent) - 1)
         if record.covered < DAY:
             waiting = f"has seen {spoken(age)} of a daily cycle; until it has learned a whole one, alerts are info"
             return min(age / DAY, 1.0), waiting

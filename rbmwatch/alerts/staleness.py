@@ -32,14 +32,14 @@ def judge_staleness(fleet: Fleet, book: AlertBook, asset: Asset, listened: float
         if cell["quiet"]:
             summary = f"{sensor} has given no value for {spoken(stream['heard'] - cell['heard'])}"
             if sensor in absent:
-                summary = mismatch(sensor, strangers)
+                summary = mismatch(sensor, strangers, len(absent) - 1)
             book.hold(asset, condition, Latest(latest, None, summary, (Blame(sensor, None, None, 1.0),)))
         elif asset.alerts or asset.record.excuses:
             ending: Resolution = "stopped" if stream["off"] else "recovered"
             book.clear(asset, condition, latest, ending if asset.settings.takes(sensor) else "removed")
 
 
-def mismatch(sensor: str, strangers: list[str]) -> str:
+def mismatch(sensor: str, strangers: list[str], others: int = 0) -> str:
     """Of a sensor that is known only from a file, while others arrive that the model does not know.
 
     >>> print(mismatch("P104_FLOW", ["rpm", "flow"]))  # doctest: +ELLIPSIS
@@ -50,7 +50,8 @@ def mismatch(sensor: str, strangers: list[str]) -> str:
         return SequenceMatcher(None, sensor.casefold(), name.casefold()).ratio()
 
     likeliest = max(strangers[:_MOST_COMPARED], key=likeness)
+    more = f", likewise for {others} more" if others else ""
     return (
         f"{sensor} is in the model but does not arrive; if {likeliest} is the same sensor, "
-        f'set rename = {{ "{sensor}" = "{likeliest}" }} for this asset, and load its history again'
+        f'set rename = {{ "{sensor}" = "{likeliest}" }} for this asset{more}, and load its history again'
     )

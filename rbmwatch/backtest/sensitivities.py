@@ -16,6 +16,7 @@ from rbmwatch.events import Alert
 from rbmwatch.files import Table
 from rbmwatch.learn.jobs import Outcome
 from rbmwatch.learn.periods import outlasting
+from rbmwatch.rows import Floats
 from rbmwatch.store import Store
 
 FACTORS = (0.5, 0.7, 1.0, 1.2, 1.5)
@@ -35,16 +36,17 @@ def rescored(result: Backtest, table: Table, factor: float) -> Backtest:
                 rows = slice(start, start := min(max(due, start + 1), start + _MOST_ROWS))
                 engine.add_table(name, table.sensors, chunk.times[rows], chunk.values[rows], table.sparse)
                 while waiting and waiting[0].time <= engine.now:
-                    engine.finish(engine.job(name), _outcome(waiting.popleft(), engine))
+                    engine.finish(engine.job(name), _outcome(waiting.popleft(), engine, result.times))
             alerts |= {alert.id: alert for alert in engine.changes().published}
     anomalies = {key: a for key, a in alerts.items() if a.kind == "anomaly" and key not in result.alerts}
     return replace(result, alerts=anomalies | {key: a for key, a in result.alerts.items() if a.kind != "anomaly"})
 
 
-def _outcome(training: Training, engine: Engine) -> Outcome:
+def _outcome(training: Training, engine: Engine, times: Floats) -> Outcome:
     """As if this engine had asked for it, so that its own lasting alerts end as learned."""
     alerts = engine.overview.open_alerts()
-    learned = {a.id: [cause.key for cause in outlasting(a, engine.now, training.covered)] for a in alerts}
+    so_far = times[: times.searchsorted(engine.now, "right")]
+    learned = {a.id: [cause.key for cause in outlasting(a, so_far, training.covered)] for a in alerts}
     return Outcome("accepted", "", training.model, training.covered, learned, training.habits)
 
 

@@ -94,7 +94,7 @@ def _details(result: Backtest, table: Table, found: Study, room: int) -> dict[st
     alerts = [alert for alert in found.alerts if not is_gap(alert)]
     series = packed(expectations(scored(), sensors, models, rates), result.times, len(sensors), alerts, room)
     own = result.settings.of(result.asset)
-    kinds = dict(zip(model.sensors, model.kinds, strict=True)) if model else {}
+    kinds = model.kinds if model else {}
     left_out = model.left_out if model else {}
     warnings = [alert for alert in alerts if alert.severity == "warning"]
     named, warned = Counter(alert.sensor for alert in alerts), Counter(alert.sensor for alert in warnings)

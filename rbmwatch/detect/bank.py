@@ -117,7 +117,7 @@ class Bank:
 
         rows = self._own(slot)
         rows.profiles[:-1] = model.profiles
-        running = _resumed(state, [*columns, _WHOLE], [*(kind.quantity for kind in model.kinds), 0])
+        running = _resumed(state, [*columns, _WHOLE], [*(kind.quantity for kind in model.kinds.values()), 0])
         rows.pasts[:], rows.controls[:], rows.excursions[:] = (running[name] for name in SensorRows._fields[1:])
         rows.controls["threshold"] = model.thresholds / sensitivity
 

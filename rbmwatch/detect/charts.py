@@ -118,9 +118,7 @@ def feed_sensor(time: float, profile: Any, control: Any, cell: Any, others_moved
     residual = trust * cell.residual / np.sqrt(profile.usual_residual**2 + blind * blind)
     own = cell.change * profile.change_scale / profile.scale
     switched = profile.kind >= SWITCH and abs(own) * profile.scale > 0.3 * (profile.high - profile.low)
-    # A switch is meant to jump, and its residual echoes that until its recent past has caught up.
-    echo = switched and profile.kind == SWITCH and profile.low <= cell.value <= profile.high
-    lasting = _borne_out(ZERO if echo else residual, control, 0)
+    lasting = _borne_out(residual, control, 0)
     clipped = min(max(residual, np.float32(-GLITCH)), np.float32(GLITCH))
     inputs[SHIFT] = inputs[CREEP] = lasting if abs(lasting) > GLITCH else clipped
     if cell.change == cell.change:
@@ -128,7 +126,7 @@ def feed_sensor(time: float, profile: Any, control: Any, cell: Any, others_moved
         if switched or own * np.sign(cell.jump) < abs(cell.jump) / 2:  # or else it is the others that have jumped
             innovation = ZERO
         inputs[STEP] = _standing_step(_borne_out(innovation, control, 2), control, cell)
-        inputs[NOISE] = np.sqrt(min(cell.jitter, _LARGEST_JITTER))
+        inputs[NOISE] = np.sqrt(min(cell.jitter, _LARGEST_JITTER) * min(trust, ONE))
     else:
         control.step = 0
     for back in range(3, 0, -1):

@@ -38,7 +38,8 @@ def watch(model: Model, times: F64, values: F64, sensors: Sequence[str], *, sens
     bank = Bank()
     bank.load(0, model, [position.get(name, -1) for name in model.sensors], sensitivity=sensitivity)
     scores = bank.score_table(times, values)
-    return Result(*scores[:4], scores.share, scores.expected, scores.observed)
+    score = np.nan_to_num(scores.score)  # a row without values is not alarming
+    return Result(score, *scores[1:4], scores.share, scores.expected, scores.observed)
 
 
 @dataclass(eq=False, kw_only=True)

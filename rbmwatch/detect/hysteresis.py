@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rbmwatch.clock import HOUR
-from rbmwatch.detect.charts import CODES, DUTY, ENERGY, FROZEN, NOISE, RATES, RUN, STARTS, STEP, switch_average
+from rbmwatch.detect.charts import CODES, DUTY, ENERGY, FROZEN, NOISE, RATES, RUN, SHIFT, STARTS, STEP, switch_average
 from rbmwatch.detect.tuning import CALM, CLEAR, GLITCH, RELAPSE
 from rbmwatch.jit import kernel
 
@@ -81,8 +81,6 @@ def is_telling(control: Any, cell: Any) -> bool:
         return False
     if cell.chart == STEP:
         return bool((cell.miss - control.before) / control.jump > 0.25 or not control.age)
-    if not (cell.z - cell.mean) / cell.miss > 0.5:  # the residual is only the echo of a large change
-        return False
     ewma = control.ewma[cell.chart]
     least = min(control.earlier[0] * np.sign(ewma), control.earlier[1] * np.sign(ewma))
     return bool(least > max(abs(ewma) / 2, CLEAR * control.threshold[cell.chart]))
@@ -106,7 +104,8 @@ def follow(time: float, excursion: Any, control: Any, cell: Any) -> bool:
     else:
         # Until it has been calm where it failed, calm in another state proves nothing.
         elsewhere = excursion.relapsed and excursion.calm < CALM and abs(cell.mean - excursion.state) > 1
-        erratic = excursion.column >= 0 and min(abs(control.earlier[0]), abs(control.earlier[1])) > GLITCH
+        least = min(abs(control.earlier[0]), abs(control.earlier[1]))
+        erratic = excursion.column >= 0 and least > max(GLITCH, CLEAR * control.threshold[SHIFT])
         excursion.calm = 0 if erratic else excursion.calm + (not elsewhere)
         since = abs(time - excursion.failed)
         # The longer it has lasted, and the nearer its threshold, the longer a lull must be to count as its end.

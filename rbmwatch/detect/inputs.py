@@ -102,6 +102,20 @@ def _median3(a: float, b: float, c: float) -> float:
 
 
 @kernel(inline=True, allocates=False)
+def _median5(a: float, b: float, c: float, d: float, e: float) -> float:
+    return _median3(e, max(min(a, b), min(c, d)), min(max(a, b), max(c, d)))
+
+
+@kernel()
+def running_median(values: F64) -> F64:
+    """Of each five neighbours, so that glitches of one or two values vanish."""
+    medians = np.empty(len(values) - 4)
+    for n in range(len(medians)):
+        medians[n] = _median5(values[n], values[n + 1], values[n + 2], values[n + 3], values[n + 4])
+    return medians
+
+
+@kernel(inline=True, allocates=False)
 def _scaled(difference: float, scale: float) -> float:
     return min(max(difference / scale, -FARTHEST), FARTHEST)
 
@@ -146,8 +160,7 @@ def observe(time: float, raw: float, profile: Any, past: Any, cell: Any) -> None
     if past.known == RECENT:
         a, b, c = _since(profile, past, value, 0), _since(profile, past, value, 1), _since(profile, past, value, 2)
         d, e = _since(profile, past, value, 3), _since(profile, past, value, 4)
-        median = _median3(e, max(min(a, b), min(c, d)), min(max(a, b), max(c, d)))
-        cell.change = _scaled(median, profile.change_scale)
+        cell.change = _scaled(_median5(a, b, c, d, e), profile.change_scale)
         cell.jitter = _scaled(abs(a - _median3(0.0, a, b)), profile.scale)
     for back in range(RECENT - 1, 0, -1):
         past.recent[back] = past.recent[back - 1]

@@ -89,14 +89,14 @@ class Model:
         return self.machine.shape.hidden
 
     @property
-    def kinds(self) -> tuple[SensorKind, ...]:
+    def kinds(self) -> dict[str, SensorKind]:
         """What each of `sensors` was taken for."""
-        return tuple(_KINDS[kind] for kind in self.profiles["kind"].tolist())
+        return {name: _KINDS[kind] for name, kind in zip(self.sensors, self.profiles["kind"].tolist(), strict=True)}
 
     @property
     def rates(self) -> tuple[str, ...]:
         """The sensors that are running totals, and are judged by their rise per second."""
-        return tuple(name for name, kind in zip(self.sensors, self.kinds, strict=True) if kind is SensorKind.TOTAL)
+        return tuple(name for name, kind in self.kinds.items() if kind is SensorKind.TOTAL)
 
     def to_bytes(self) -> bytes:
         shape = self.machine.shape

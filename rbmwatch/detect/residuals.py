@@ -1,7 +1,8 @@
 """What the machine makes of one reading: each sensor's residual and innovation, and the reading's own error.
 
 The visible units are the sensors' levels, then their changes (in all but very wide models), then the clock's. The
-changes and the clock only condition the levels, as in a conditional RBM (Taylor, Hinton and Roweis 2007).
+changes and the clock only condition the levels, as in a conditional RBM (Taylor, Hinton and Roweis 2007). A sensor's
+residual is given the other sensors alone, and its innovation given its own recent past too.
 """
 
 from typing import Any, NamedTuple
@@ -50,22 +51,24 @@ def _judge(net: Network, work: Workspace, missing: int, i: int, sensors: int, pr
     whole = net.weights[i * (shape.width + shape.hidden + 1)]
     level = max(marginal_precision(shape, net.weights, work.floats, missing, i, i), _LEAST_LEFT * whole)
     ratio = np.float32(profile.scale / profile.change_scale)
-    cell.miss, cell.residual = gradient[i] / level, gradient[i] / np.sqrt(level)
     cell.lost = ONE - level / whole
-    if shape.width - net.clock == sensors:
-        cell.innovation = cell.change
-        cell.jump = cell.change / ratio
-        return np.float32(cell.residual * cell.residual)
-    j = sensors + i
-    least = _LEAST_LEFT * net.weights[j * (shape.width + shape.hidden + 1)]
-    cross = marginal_precision(shape, net.weights, work.floats, missing, i, j)
-    change = marginal_precision(shape, net.weights, work.floats, missing, j, j)
-    # With its past held, a move of the sensor moves its level and its change together.
-    along = max(level + ratio * (cross + cross + ratio * change), _LEAST_LEFT * whole)
-    cell.jump = (gradient[i] + ratio * gradient[j]) / along
-    cell.innovation = cell.jump * np.sqrt(along)
-    beyond = gradient[j] - cross / level * gradient[i]
-    return np.float32(cell.residual * cell.residual + beyond * beyond / max(change - cross * cross / level, least))
+    pull, precision, own_error = gradient[i], level, ZERO
+    cell.innovation, cell.jump = cell.change, cell.change / ratio
+    if shape.width - net.clock > sensors and cell.change == cell.change:
+        j = sensors + i
+        least = _LEAST_LEFT * net.weights[j * (shape.width + shape.hidden + 1)]
+        cross = marginal_precision(shape, net.weights, work.floats, missing, i, j)
+        change = max(marginal_precision(shape, net.weights, work.floats, missing, j, j), least)
+        # With its past held, a move of the sensor moves its level and its change together.
+        along = max(level + ratio * (cross + cross + ratio * change), _LEAST_LEFT * whole)
+        cell.jump = (gradient[i] + ratio * gradient[j]) / along
+        cell.innovation = cell.jump * np.sqrt(along)
+        # Its own change is integrated out of its residual, which would otherwise echo each jump.
+        pull -= cross / change * gradient[j]
+        precision = max(level - cross * cross / change, _LEAST_LEFT * whole)
+        own_error = gradient[j] * gradient[j] / change
+    cell.miss, cell.residual = pull / precision, pull / np.sqrt(precision)
+    return np.float32(own_error + cell.residual * cell.residual)
 
 
 @kernel(fast=True, allocates=False)
@@ -87,8 +90,6 @@ def reconstruct(net: Network, work: Workspace, profiles: Records, cells: Records
     if only != EVERY:
         _judge(net, work, missing, only, sensors, profiles[only], cells[only])
         return float(energy), 0.0
-    for k in range(missing):
-        gradient[work.absent[k]] = 0
     error = ZERO
     for i in range(units):
         error += gradient[i] * dot(gradient[:units], net.covariance[i * units :])

@@ -52,28 +52,44 @@ class Output(NamedTuple):
 
 
 @kernel(allocates=False)
-def _chart(
-    time: float, slot: Any, net: Network, work: Workspace, rows: SensorRows, cells: Records
-) -> tuple[float, float]:
-    """Take observed cells through the machine and into their charts. Returns the free energy and the error."""
-    sensors = slot.sensors
-    profiles, whole = rows.profiles[:sensors], cells[sensors]
-    masked, moved, present = 0, 0, 0
-    whole.masked = True
-    whole.elapsed, whole.trust = 0.0, 1.0
-    for i in range(sensors):
-        cell, excursion = cells[i], rows.excursions[i]
+def _mask_untrue(rows: SensorRows, cells: Records) -> bool:
+    """Mask the sensors under alert, and say whether there are any."""
+    masked = 0
+    for i in range(len(cells) - 1):
+        excursion = rows.excursions[i]
         # A sensor whose timing is at fault still tells the truth, as does one that is calm for now.
         untrue = excursion.phase == FIRING and not NOISE < excursion.chart < FROZEN
         untrue &= excursion.score >= CLEAR or abs(rows.controls[i].earlier[0]) > GLITCH
-        cell.masked = untrue and masked < MOST_MASKED
-        masked += cell.masked
+        cells[i].masked = untrue and masked < MOST_MASKED
+        masked += cells[i].masked
+    return masked > 0
+
+
+@kernel(allocates=False)
+def _chart(
+    time: float, slot: Any, net: Network, work: Workspace, rows: SensorRows, cells: Records
+) -> tuple[float, float]:
+    """Take observed cells through the machine and into their charts.
+
+    Returns the free energy and the error of the reading as it came. The charts get those without the masked sensors.
+    """
+    sensors = slot.sensors
+    profiles, whole = rows.profiles[:sensors], cells[sensors]
+    moved = present = 0
+    whole.masked = True
+    whole.elapsed, whole.trust = 0.0, 1.0
+    for i in range(sensors):
+        cell = cells[i]
+        cell.masked = False
         moved += cell.moved
         present += cell.z == cell.z
         whole.elapsed = cell.elapsed if cell.z == cell.z else whole.elapsed
         whole.masked &= not (cell.z == cell.z and charts.may_freeze(profiles[i], cell.value))
     set_clock(time, work.visible[net.shape.width - net.clock : net.shape.width])
     energy, error = reconstruct(net, work, profiles, cells, EVERY)
+    as_it_came = energy - slot.usual_energy, error / max(present, 1)
+    if _mask_untrue(rows, cells):
+        energy, error = reconstruct(net, work, profiles, cells, EVERY)
     for i in range(sensors):
         if cells[i].masked and cells[i].z == cells[i].z:
             reconstruct(net, work, profiles, cells, i)
@@ -85,7 +101,7 @@ def _chart(
         if present < sensors:  # free energies of readings with different sensors do not compare
             whole.inputs[ENERGY] = np.nan
         charts.update(rows.controls[sensors], whole, 1.0)
-    return energy - slot.usual_energy, error / max(present, 1)
+    return as_it_came
 
 
 @kernel(fast=True, allocates=False)
@@ -243,12 +259,12 @@ def score_batch(
                         peaks[batch.flags[n], i, chart] = size
         else:
             _open_worst(time, net, work, rows, cells)
-        score = 0.0
+        score = np.nan  # a reading with none of the model's sensors has none
         for i in range(len(cells)):
             if rows.excursions[i].phase == FIRING and _follow(time, i, net, work, rows, cells):
                 reported = _report(n, i, rows, out.reports, reported)
             out.firing[n] |= rows.excursions[i].phase == FIRING
-            score = cells[i].score if cells[i].score > score else score
+            score = np.fmax(score, cells[i].score)
         out.per_reading[0, n] = score
         _explain(rows, cells, first, end - first, out.per_value)
     return len(batch.slots), reported

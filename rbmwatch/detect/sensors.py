@@ -7,7 +7,7 @@ import numpy as np
 
 from rbmwatch.detect import kinds, tuning
 from rbmwatch.detect.history import Period, masked, trusted_rows
-from rbmwatch.detect.inputs import LARGEST, PROFILE, observed
+from rbmwatch.detect.inputs import LARGEST, PROFILE, observed, running_median
 from rbmwatch.detect.model import Model
 from rbmwatch.rbm.units import F64, Flags, Records
 from rbmwatch.rows import spans
@@ -43,7 +43,7 @@ def survey(
     previous: Model | None,
 ) -> Survey:
     """A sensor of the previous model that has too few values left to learn from keeps its profile."""
-    before = dict(zip(previous.sensors, previous.kinds, strict=True)) if previous else {}
+    before = previous.kinds if previous else {}
     profiles, trusted = np.zeros(len(names), PROFILE), trusted_rows(times, periods)
     states, left_out = {}, {}
     for i, name in enumerate(names):
@@ -132,9 +132,7 @@ def _describe(
 
 def _wild(seen: F64, trusted: Flags) -> Flags:
     """Values that must not set a sensor's scale: lone ones outside its sustained range, and a few far-off bursts."""
-    padded = np.r_[seen[2], seen, seen[-3]]
-    before, after = padded[:-2], padded[2:]
-    sustained = np.maximum(np.minimum(before, seen), np.minimum(np.maximum(before, seen), after))
+    sustained = running_median(np.pad(seen, 2, "reflect"))
     low, high = np.quantile(sustained[:: len(seen) // 4096 + 1], [0.05, 0.95])
     far = np.abs(sustained - (low + high) / 2) > tuning.WILD * (high - low)
     if high == low:  # an idle machine reads exactly the same, and all that it does is far from that

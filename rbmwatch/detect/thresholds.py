@@ -13,6 +13,7 @@ from rbmwatch.terms import Chart
 LEAST_BINS = 16  # a history shorter than so many days is cut into shorter bins
 _LEVELS, _WHOLE = [Chart.SHIFT, Chart.CREEP], [Chart.ERROR, Chart.ENERGY]
 _WHITE_TO_WANDERING = (0.37, 0.67)
+_LEAST_PEAK = 0.3  # usual residuals; a sensor that barely moves does not wander
 _IDLE_NOISE = 0.5
 _HEADROOM = 1.6  # over what is known to be normal
 
@@ -50,7 +51,7 @@ def thresholds(peaks: F32, span: float, lively: Flags, normal: F32 | None = None
     # In a first day's alerts, which are only `info`, the allowance for youth is still growing.
     allowance = tuning.YOUTH * young[:-1] * np.minimum(days[:-1], 1)
     wander = _wander(high[:-1])
-    allowance[:, _LEVELS] += tuning.WANDERING_YOUTH * young[:-1, _LEVELS] * wander[:, None]
+    allowance[:, _LEVELS] += tuning.WANDERING_YOUTH * young[:-1, _LEVELS] ** 2 * wander[:, None]
     result[:-1] *= (1 + allowance) * (len(lively) / 10) ** tuning.CROWD
     # The whole reading's charts are logarithms. They get room for their own spread, and for sensors that wander.
     result[-1, _WHOLE] *= 1 + young[-1, _WHOLE] * np.quantile(wander, 0.75, method="lower")
@@ -81,7 +82,7 @@ def outlying_bins(peaks: F32, lively: Flags) -> Flags:
 
 def _wander(high: F32) -> F32:
     """From 0 for a white residual to 1 for one that wanders, whose slow chart peaks nearly as high as its quick one."""
-    ratio = np.nan_to_num(high[:, Chart.CREEP] / (high[:, Chart.SHIFT] + tuning.CHARTS[Chart.CREEP].floor))
+    ratio = np.nan_to_num(high[:, Chart.CREEP] / (high[:, Chart.SHIFT] + _LEAST_PEAK))
     return np.asarray(np.interp(ratio, _WHITE_TO_WANDERING, (0, 1)), np.float32)
 
 

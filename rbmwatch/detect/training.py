@@ -17,7 +17,7 @@ from rbmwatch.detect.inputs import RECENT, observed
 from rbmwatch.detect.model import MOST_SENSORS, MOST_UNITS, Model, Peaks
 from rbmwatch.detect.residuals import measure
 from rbmwatch.detect.sensors import Survey, applying, outside, survey
-from rbmwatch.detect.visible import Units, blurred, impute, visible
+from rbmwatch.detect.visible import StandIn, Units, blurred, impute, visible
 from rbmwatch.errors import ModelError
 from rbmwatch.jit import Function
 from rbmwatch.rbm.denoising import BATCH
@@ -44,6 +44,7 @@ class _Options(NamedTuple):
     kind: str
     hidden: int
     kinds: Mapping[str, SensorKind]
+    stand_ins: Sequence[StandIn]
     progress: Callable[[float], None]
 
 
@@ -59,17 +60,19 @@ def train(
     kinds: Mapping[str, SensorKind] | None = None,
     periods: Sequence[Period] = (),
     previous: Model | None = None,
+    stand_ins: Sequence[StandIn] = (),
     progress: Callable[[float], None] | None = None,
 ) -> Model:
     """Learn what is normal from `values`, rows by sensors with NaN for missing, taken at `times` in epoch seconds.
 
     `kinds` overrides what sensors are taken for. `periods` label the history, whose times must then ascend.
-    `previous` is the model at work: it is updated, and it stands in for masked sensors.
+    `previous` is the model at work: it is updated, and fills in the masked sensors that have no other stand-in.
     """
     times, values = np.asarray(times, np.float64), np.asarray(values, np.float64)
     _check(times, values, sensors, kind, hidden_units)
     hidden = HIDDEN_UNITS if hidden_units is None else hidden_units
-    options = _Options(kind, hidden, kinds or {}, progress or (lambda _: None))
+    stand_ins = [*stand_ins, StandIn(previous, previous.sensors)] if previous else ()
+    options = _Options(kind, hidden, kinds or {}, stand_ins, progress or (lambda _: None))
     if previous and len(previous.peaks.ends):
         rng = np.random.default_rng([seed, len(times)])
         return _Training(times, values, sensors, periods, options, previous, rng).update(previous)
@@ -135,7 +138,9 @@ class _Training:
         previous: Model | None,
         rng: np.random.Generator,
     ) -> None:
-        self.times, self.options, self.previous, self.rng = times, options, previous, rng
+        self.times = times
+        self.options = options
+        self.rng = rng
         self.span = float(ages(times)[0])
         periods = [*periods, *(Period(*fault, Label.FAULT) for fault in (previous.faults if previous else ()))]
         self.trusted = trusted_rows(times, periods)
@@ -156,26 +161,24 @@ class _Training:
         self.usable = np.isfinite(self.values) @ np.ones(len(sensors), bool)
         _enough(int(self.usable.sum()))
         # Rows with wild values get no extra weight, or what is drawn in their place would blur the sensor.
-        self.stressed, rows = self.trusted.copy(), np.flatnonzero(self.trusted)
+        self.stressed = self.trusted.copy()
+        rows = np.flatnonzero(self.trusted)
         wild = np.isnan(observed(times, self.values, profiles, rows, slack=0.5)[0]) & np.isfinite(self.values[rows])
         self.stressed[rows] = ~wild.any(axis=1)
 
     def update(self, previous: Model) -> Model:
         """One more step for the machine, and the previous model's peaks on the readings that have come since."""
         model = self._fit(len(self.times), UPDATE_STEPS, previous)
-        places = {
-            (name, kind.quantity): i
-            for i, (name, kind) in enumerate(zip(previous.sensors, previous.kinds, strict=True))
-        }
-        was = np.array(
-            [*(places.get((n, k.quantity), -2) for n, k in zip(model.sensors, model.kinds, strict=True)), -1]
-        )
+        places = {(name, kind.quantity): i for i, (name, kind) in enumerate(previous.kinds.items())}
+        keys = [(name, kind.quantity) for name, kind in model.kinds.items()]
+        # For each row of charts, the whole reading's last: whether the previous model had it, and where.
+        had = np.array([*(key in places for key in keys), True])[:, None]
+        was = [*(places.get(key, 0) for key in keys), len(places)]
         older, newer = previous.peaks, self._fresh_peaks(previous)
         peaks = thresholds.merged(older, newer, self.span) if len(newer.ends) else older
-        values = np.where((was != -2)[:, None], peaks.values[:, was], np.nan)
-        model = self._finished(model, Peaks(peaks.ends, values))
+        model = self._finished(model, Peaks(peaks.ends, np.where(had, peaks.values[:, was], np.nan)))
         # A chart that has been masked for as long as peaks are kept goes on as it was.
-        idle = (model.thresholds >= NO_THRESHOLD) & (was != -2)[:, None]
+        idle = had & (model.thresholds >= NO_THRESHOLD)
         return replace(
             model, thresholds=np.where(idle, previous.thresholds[was], model.thresholds), faults=previous.faults
         )
@@ -215,7 +218,7 @@ class _Training:
         """Whether the previous survey will do. It is most of the cost of an update."""
         if {*previous.sensors, *previous.left_out} != set(names):
             return False
-        taken_for = dict(zip(previous.sensors, previous.kinds, strict=True))
+        taken_for = previous.kinds
         if any(taken_for.get(name, kind) is not kind for name, kind in self.options.kinds.items()):
             return False
         if not 0 <= self.times[-1] - previous.surveyed < min(self.span / 8, tuning.MEMORY):
@@ -235,7 +238,9 @@ class _Training:
         if not (resumed and can_resume(resumed, self.options.kind, width, self.options.hidden)):
             resumed, steps = None, max(steps, min(10 * UPDATE_STEPS, 3_000_000 // width**2))
         rows = self._visible(end, min(steps * BATCH, _MOST_DRAWN), units, distinct)
-        result = fit(rows, Recipe(self.options.kind, self.options.hidden, steps, distinct), self.rng, resumed)
+        # Offsets hinder the finding of modes, both a new machine's and one that is known to be normal.
+        offsets = resumed is not None and not self.stressed.any()
+        result = fit(rows, Recipe(self.options.kind, self.options.hidden, steps, distinct, offsets), self.rng, resumed)
         profiles = profiles.copy()
         usual = measure(result.machine, units.clock, profiles, rows[:_MEASURED_ROWS])
         optimism = 1 + tuning.OPTIMISM * width / distinct
@@ -269,8 +274,8 @@ class _Training:
         drawn = draw_rows(self.times[:end], self.usable[:end], self.stressed[:end], count, self.rng)
         rows, repeats = np.unique(drawn, return_inverse=True)
         values, changes, _ = observed(self.times, self.values, profiles, rows, slack=0.5)
-        if self.previous:
-            impute(self.times[rows], values, changes, sensors, profiles, self.previous, self.rng)
+        for stand_in in self.options.stand_ins:
+            impute(self.times[rows], values, changes, sensors, profiles, stand_in, self.rng)
         order = self.rng.permutation(repeats)
         times = blurred(self.times[rows[order]], self.stressed[rows[order]], self.rng)
         result = visible(times, values[order], changes[order], profiles, units)

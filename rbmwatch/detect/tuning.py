@@ -14,9 +14,9 @@ class Design(NamedTuple):
 
 CHARTS = {
     # Of one sensor. The first three are in units of their usual size.
-    Chart.SHIFT: Design(4, 2.5, 0.2),  # its residual: an offset, a broken relation
-    Chart.CREEP: Design(24, 1.6, 0.3),  # the same, slowly: an offset within the noise
-    Chart.STEP: Design(1, 3.0, 0.8),  # its innovation: a jump that the others did not share
+    Chart.SHIFT: Design(4, 2.7, 0.2),  # its residual: an offset, a broken relation
+    Chart.CREEP: Design(24, 1.35, 0.6),  # the same, slowly: an offset within the noise
+    Chart.STEP: Design(1, 2.5, 0.8),  # its innovation: a jump that the others did not share
     Chart.NOISE: Design(24, 1.4, 0.05),  # the root of its reversals, in standard deviations: a loose wire
     Chart.FROZEN: Design(1, 3.2, 5.0),  # readings for which it has stood still
     Chart.CODES: Design(1, 2.7, 5.0),  # readings for which it has sent an error code
@@ -33,7 +33,7 @@ CHARTS = {
 PEAK_DAYS = 90  # of out-of-sample peaks: a season
 PEAK_QUANTILE = 0.97  # of daily peaks: one odd day a month is not the usual peak
 YOUTH = 2.0  # days; thresholds are times 1 + YOUTH / days, since few days have shown few of the odd ones
-WANDERING_YOUTH = 3.0  # days; so much more for a residual that wanders, and may go on doing so
+WANDERING_YOUTH = 12.0  # days squared; so much more for a residual that wanders, and may go on doing so
 CROWD = 0.12  # thresholds grow with this power of the number of sensors, which share one rate of needless warnings
 
 # Residuals

@@ -1,6 +1,6 @@
 """Training rows as visible units, with what is missing or masked filled in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,13 @@ class Units(NamedTuple):
     def chosen(cls, sensors: int, span: float) -> "Units":
         """The time of day or of week says nothing until it has come round a few times."""
         return cls(sensors <= _MOST_WITH_CHANGES, 4 * (span >= 3 * DAY) + 4 * (span >= 3 * WEEK))
+
+
+class StandIn(NamedTuple):
+    """An earlier model, and the sensors whose missing values it fills in."""
+
+    model: Model
+    sensors: Collection[str]
 
 
 def visible(times: F64, values: F64, changes: F64, profiles: Records, units: Units) -> F32:
@@ -50,16 +57,18 @@ def impute(
     changes: F64,
     names: Sequence[str],
     profiles: Records,
-    model: Model,
+    stand_in: StandIn,
     rng: np.random.Generator,
 ) -> None:
     """Draw missing values from an earlier model, which so hands on what it knew of a sensor that is left out."""
+    model = stand_in.model
     places = {name: i for i, name in enumerate(names)}
     pairs = [(places[name], i) for i, name in enumerate(model.sensors) if name in places]
     ours, theirs = np.array(pairs, np.int64).reshape(-1, 2).T
     alike = model.profiles["kind"][theirs] == profiles["kind"][ours]
     ours, theirs = ours[alike], theirs[alike]
-    gappy = np.flatnonzero(np.isnan(values[:, ours]).any(axis=1))
+    wanted = np.isnan(values[:, ours]) & np.array([names[i] in stand_in.sensors for i in ours], bool)
+    gappy = np.flatnonzero(wanted.any(axis=1))
     if not len(gappy):
         return
     count, known = len(model.sensors), model.profiles
@@ -71,7 +80,7 @@ def impute(
     spread[:count] = known["usual_residual"]
     spread[count : count * (1 + units.changes)] = known["usual_innovation"][: count * units.changes]
     drawn = model.machine.infer(rows, spread * rng.standard_normal(rows.shape, np.float32)).visible
-    cells, missing = np.ix_(gappy, ours), np.isnan(given[0][:, theirs])
+    cells, missing = np.ix_(gappy, ours), wanted[gappy]
     levels = (known["centre"] + known["scale"] * drawn[:, :count]).clip(known["low"], known["high"])
     values[cells] = np.where(missing, levels[:, theirs], values[cells])
     if units.changes:

@@ -8,11 +8,12 @@ import numpy as np
 from rbmwatch.detect import Bank, Model, tuning, watch
 from rbmwatch.detect.history import stretches
 from rbmwatch.rbm.units import F32, F64, Ints
-from rbmwatch.terms import Chart, SensorKind
+from rbmwatch.terms import Chart
 
 _MOST_ROWS = 8192
 _LEAST_ROWS = 12
 _PARTS = 6
+_FILLED = 2 * tuning.CHARTS[Chart.CREEP].span  # values; after fewer, a low chart does not mean a recovery
 
 
 class Departure(NamedTuple):
@@ -50,12 +51,12 @@ def compare(
     """`hidden` sensors are known to be off, and would disturb the others."""
     rows = stretches(len(times), _MOST_ROWS)
     times, values = times[rows], values[rows]
-    kinds: dict[str, SensorKind] = dict(zip(current.sensors, current.kinds, strict=True))
+    kinds = current.kinds
     places = {name: column for column, name in enumerate(names)}
     columns = np.array(
         [
             places[name] if name in kinds and kinds[name].quantity is kind.quantity and name not in hidden else -1
-            for name, kind in zip(reference.sensors, reference.kinds, strict=True)
+            for name, kind in reference.kinds.items()
         ]
     )
     thresholds = reference.thresholds / sensitivity
@@ -64,8 +65,9 @@ def compare(
     if not familiar or scores[:, :-1].min(axis=0).max() >= 1:  # on most days the last one settles it
         scores, worst, familiar = _scores(reference, columns, times, values, thresholds, _PARTS)
     departures = {}
+    least = min(len(times[day]) // 2, _FILLED)
     for i in np.flatnonzero(columns >= 0):
-        if np.isfinite(values[day, columns[i]]).sum() < _LEAST_ROWS // 2:
+        if np.isfinite(values[day, columns[i]]).sum() < least:
             continue
         own = scores[:, i]
         lasting, lately = own.min(axis=0), own[-_PARTS // 3 :].max(axis=0)

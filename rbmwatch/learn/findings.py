@@ -62,7 +62,7 @@ def tell_habit(book: AlertBook, asset: Asset, habit: Habit, alerts: list[Alert],
         when = "day" if habit.period == DAY else "week"
         summary = (
             f"{alerts[-1].summary}, at about {rfc3339(alerts[-1].start // 60 * 60)[11:16]} UTC each {when}; "
-            f"that is now normal at that time only. If it is a fault, run: rbmwatch confirm {alerts[-1].id}"
+            f"that is now normal at that time only, unless alert {alerts[-1].id} is confirmed as a fault"
         )
         book.notice(asset, Latest(now, None, summary, alerts[-1].sensors))
     for alert in alerts:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from rbmwatch.alerts.book import AlertBook
 from rbmwatch.commands import Parcel
@@ -36,13 +37,15 @@ class Imports:
         models = {stored.version: Model.from_bytes(data) for stored, data in parcel.models}
         pages = [unpack(page) for page in parcel.history]
         columns = self._fleet.admit(asset, given.sensors)
-        pages = [self._unknown(asset, _arranged(page, columns, len(asset.columns))) for page in pages]
+        sifted = [self._unknown(asset, _arranged(page, columns, len(asset.columns))) for page in pages]
+        pages = [page for page, _ in sifted]
         count = sum(len(page.times) for page in pages)
         marks = [mark for mark in given.marks if mark not in record.marks]
         if pages and record.model_version and not (count or marks):
             return f"{asset.name} has these readings already; nothing has changed"
         self._histories += [(record.id, page) for page in pages if len(page.times)]
-        self._fleet.count_in(asset, History.join([page._replace(values=page.values[:, :0]) for page in pages]))
+        added = [page._replace(values=page.values[:, :0]).take(new) for page, new in sifted]
+        self._fleet.count_in(asset, History.join(added))
         maintenance = [period for period in given.maintenance if period not in record.maintenance]
         self._fleet.update(asset, maintenance=maintenance + record.maintenance, marks=record.marks + marks)
         shift = record.last_version if given.model_version in models else 0
@@ -66,20 +69,22 @@ class Imports:
             self._lifecycle.add(asset, replace(stored, version=stored.version + shift, reference_version=earlier), data)
         self._fleet.update(asset, last_training=given.last_training)
 
-    def _unknown(self, asset: Asset, page: History) -> History:
-        """Without the readings of which the store has every value, at the same time."""
+    def _unknown(self, asset: Asset, page: History) -> tuple[History, NDArray[np.bool_]]:
+        """Without the readings of which the store has every value, and which of the rest have a new time."""
         if not len(page.times):
-            return page
+            return page, np.zeros(0, bool)
         end = math.nextafter(page.times.max(), math.inf)
         stored = History.join(
             [self._store.readings.between(asset.record.id, page.times.min(), end)], len(asset.columns)
         )
         if not len(stored.times):
-            return page
+            return page, np.ones(len(page.times), bool)
         times, firsts = np.unique(stored.times, return_index=True)
         present = np.logical_or.reduceat(np.isfinite(stored.values), firsts)
         at = times.searchsorted(page.times).clip(max=len(times) - 1)
-        return page.take((times[at] != page.times) | (np.isfinite(page.values) & ~present[at]).any(axis=1))
+        new = times[at] != page.times
+        unknown = new | (np.isfinite(page.values) & ~present[at]).any(axis=1)
+        return page.take(unknown), new[unknown]
 
 
 def _arranged(history: History, columns: Sequence[int], width: int) -> History:

@@ -14,7 +14,7 @@ from rbmwatch.detect import Bank, Model
 from rbmwatch.learn.findings import tell_drift, tell_habit, tell_learned
 from rbmwatch.learn.jobs import Job, Outcome
 from rbmwatch.learn.periods import replaced_sensors
-from rbmwatch.learn.schedule import Planner
+from rbmwatch.learn.schedule import Scheduler
 from rbmwatch.records import ModelRecord, Reason
 from rbmwatch.stream.fleet import Asset, Fleet
 
@@ -30,7 +30,7 @@ class Lifecycle:
         self._incidents = incidents
         self._bank = bank
         self._new: list[NewModel] = []
-        self.planner = Planner(fleet)
+        self.scheduler = Scheduler(fleet)
         self.outcomes: Counter[str] = Counter()
 
     def collect(self) -> list[NewModel]:
@@ -38,7 +38,7 @@ class Lifecycle:
         return new
 
     def plan(self, asset: Asset) -> None:
-        self.planner.plan(asset, self._book.now)
+        self.scheduler.plan(asset, self._book.now)
 
     def want(self, asset: Asset, reason: Reason) -> None:
         """Train as soon as may be."""
@@ -90,7 +90,7 @@ class Lifecycle:
 
     def job(self, asset: Asset) -> Job:
         record, stream, settings = asset.record, self._fleet.stream(asset), self._fleet.settings
-        timely = self.planner.of(asset).time <= self._book.now
+        timely = self.scheduler.of(asset).time <= self._book.now
         routine = Reason.FIRST if not record.model_version else Reason.SCHEDULE if timely else Reason.GROWTH
         return Job(
             record=record,
@@ -115,7 +115,7 @@ class Lifecycle:
         if outcome.status == "failed":
             self._fleet.update(asset, failures=asset.record.failures + 1, wanted=asset.record.wanted or Reason.RETRY)
         else:
-            due = self.planner.timetable.after(now, asset.name)
+            due = self.scheduler.timetable.after(now, asset.name)
             self._fleet.update(asset, failures=0, wanted=None, trained_rows=job.rows, trained_age=job.age, due=due)
         self.outcomes[outcome.status] += 1
         if outcome.model:
@@ -136,7 +136,7 @@ class Lifecycle:
         cells["modelled"] = [name in model.sensors and asset.settings.takes(name) for name in asset.columns]
         asset.modelled = model.sensors
         asset.states = model.states
-        asset.kinds = dict(zip(model.sensors, model.kinds, strict=True))
+        asset.kinds = model.kinds
         asset.constant = tuple(compress(model.sensors, model.profiles["low"] == model.profiles["high"]))
         self._incidents.resume(asset)
         self._book.touch(asset)

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from rbmwatch.alerts.incidents import EXCUSED_FOR, open_causes
 from rbmwatch.clock import DAY
 from rbmwatch.detect import Label, Period, tuning
 from rbmwatch.events import Alert, Cause
 from rbmwatch.records import AssetRecord, Habit, Marked
+from rbmwatch.rows import Floats
 from rbmwatch.terms import Chart
 
 _MOST_TEACHABLE = 24
+_LONGEST_STEP = tuning.PATIENCE / 10  # so that no fewer than ten readings show a change to last
 
 
 def is_gross(cause: Cause) -> bool:
@@ -38,9 +42,12 @@ def patience(alert: Alert, covered: float) -> float:
     return tuning.PATIENCE if alert.severity == "warning" else min(covered, tuning.PATIENCE)
 
 
-def outlasting(alert: Alert, now: float, covered: float) -> list[Cause]:
-    """The causes of an open anomaly that are now to be learned."""
-    if alert.end is not None or alert.verdict == "confirmed" or now - alert.start < patience(alert, covered):
+def outlasting(alert: Alert, times: Floats, covered: float) -> list[Cause]:
+    """The causes of an open anomaly that are now to be learned. It has lasted only while there were readings."""
+    if alert.end is not None or alert.verdict == "confirmed":
+        return []
+    steps = np.diff(times[times.searchsorted(alert.start) :], prepend=alert.start)
+    if steps.clip(max=_LONGEST_STEP).sum() < patience(alert, covered):
         return []
     young = alert.severity == "info"
     return [cause for cause in alert.causes if cause.end is None and (young or not is_gross(cause))]

@@ -17,7 +17,7 @@ _FIRST_RETRY, _LAST_RETRY = 5.0, HOUR
 _PLAN = np.dtype([("rows", "f8"), ("age", "f8"), ("time", "f8"), ("trained_rows", "i8"), ("asked", "?")])
 
 
-class Plan(NamedTuple):
+class Due(NamedTuple):
     """Training is due when an asset reaches the first of these."""
 
     rows: float = math.inf  # usable readings
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     time: float = math.inf  # by the host's clock, provided that something is new or somebody has asked
 
 
-class Planner:
+class Scheduler:
     """Owns the plan of every asset, as one array, so that finding the next job takes no loop."""
 
     def __init__(self, fleet: Fleet) -> None:
@@ -34,24 +34,24 @@ class Planner:
         self._planned = -math.inf  # the latest time of the clock by which a plan was made
         self.timetable = fleet.settings.training.timetable()
 
-    def of(self, asset: Asset) -> Plan:
-        return Plan(*self._plans[asset.slot].item()[:3])
+    def of(self, asset: Asset) -> Due:
+        return Due(*self._plans[asset.slot].item()[:3])
 
     def plan(self, asset: Asset, now: float) -> None:
         record = asset.record
         self._planned = max(self._planned, now)
         if record.wanted:
             wait = min(_FIRST_RETRY * 2 ** min(record.failures - 1, 20), _LAST_RETRY) if record.failures else 0.0
-            plan = Plan(time=min(record.attempted, now) + wait)
+            plan = Due(time=min(record.attempted, now) + wait)
         elif record.model_version is None:
             least = self._fleet.settings.training.min_readings
-            plan = Plan(rows=max(least, math.ceil(_GROWTH * record.trained_rows)))
+            plan = Due(rows=max(least, math.ceil(_GROWTH * record.trained_rows)))
         else:
             # Never later than the schedule says from here: the clock or the schedule may have changed.
             due = min(record.due or math.inf, self.timetable.after(now, asset.name))
             self._fleet.update(asset, due=due)
             rows = _GROWTH * record.trained_rows if record.covered < _YOUTH else math.inf
-            plan = Plan(rows, self._next_age(asset), due)
+            plan = Due(rows, self._next_age(asset), due)
         self._plans = grown(self._plans, asset.slot + 1)
         self._plans[asset.slot] = (*plan, record.trained_rows, bool(record.wanted))
 

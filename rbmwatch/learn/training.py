@@ -1,14 +1,15 @@
 """One training, from an asset's history and alerts to a model and what it found. It runs in the worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rbmwatch.alerts.incidents import with_causes_ended
+from rbmwatch.alerts.incidents import open_causes, with_causes_ended
 from rbmwatch.clock import DAY
 from rbmwatch.detect import Label, Model, Period, train, tuning
 from rbmwatch.detect.history import masked
+from rbmwatch.detect.visible import StandIn
 from rbmwatch.errors import ModelError
 from rbmwatch.events import Alert
 from rbmwatch.learn import drift
@@ -16,8 +17,6 @@ from rbmwatch.learn.habits import habits
 from rbmwatch.learn.jobs import Drift, Job, Outcome
 from rbmwatch.learn.periods import fresh_starts, is_void, of_habits, outlasting, periods, with_marks
 from rbmwatch.rows import BACKLOG, OFF, Floats, History, ages
-
-_DRIFT_INTERVAL = 2 * DAY  # drift is slow, and looking for it costs half as much as the training
 
 
 class Material(NamedTuple):
@@ -31,14 +30,15 @@ def retrain(job: Job, material: Material) -> Outcome:
     names = [name for name in job.record.sensors if name not in job.excluded]
     times, values, covered = _window(job, material.history, names)
     if not len(times):
-        return Outcome("skipped", "no readings of the running machine are stored")
+        since = " since its fresh start" if None in fresh_starts(job.record.marks) else ""
+        return Outcome("skipped", f"no readings of the running machine are stored{since}")
     now = float(times[-1])
     # Drift that somebody has confirmed as a fault is not learned a second time.
     faulty = {a.sensor for a in material.alerts if a.kind == "drift" and a.verdict == "confirmed" and a.end is None}
     learned = {
         alert.id: keys
         for alert in material.alerts
-        if (keys := [cause.key for cause in outlasting(alert, now, job.record.covered) if cause.sensor not in faulty])
+        if (keys := [c.key for c in outlasting(alert, times, job.record.covered) if c.sensor not in faulty])
     }
     alerts = [
         with_causes_ended(alert, learned[alert.id], now, learned=True) if alert.id in learned else alert
@@ -61,11 +61,17 @@ def retrain(job: Job, material: Material) -> Outcome:
             kinds=job.kinds,
             periods=[_whole(period) for period in labels] if afresh else labels,
             previous=None if afresh else material.current,
+            stand_ins=list(_stand_ins(job, material, alerts)),
         )
     except ModelError as error:
         return Outcome("skipped", str(error))
-    day = drift.last_days(times)
-    drifts, familiar = _drifts(job, material, model, times[day], masked(times[day], values[day], names, labels), names)
+    drifts: list[Drift] = []
+    familiar = True
+    # Looking for drift costs half as much as the training, so each of its spans is looked at once.
+    if not job.record.reference_version or job.age // tuning.DRIFT_SPAN != job.record.trained_age // tuning.DRIFT_SPAN:
+        days = drift.last_days(times)
+        recent = masked(times[days], values[days], names, labels)
+        drifts, familiar = _drifts(job, material, model, times[days], recent, names)
     return Outcome(
         "accepted",
         f"trained on {model.rows} readings",
@@ -98,6 +104,15 @@ def _window(job: Job, history: History, names: list[str]) -> tuple[Floats, Float
     return history.times[first:], history.values[first:, columns], max(float(age[0]), min(job.age, window + DAY))
 
 
+def _stand_ins(job: Job, material: Material, alerts: Sequence[Alert]) -> Iterator[StandIn]:
+    """A sensor under alert is filled in by the model that raised the alert. Copies of copies would blur it."""
+    for alert in alerts:
+        masking = alert.end is None and alert.kind in ("anomaly", "limit")
+        earlier = alert.model_version != job.record.model_version
+        if masking and earlier and (model := material.stored_model(alert.model_version)):
+            yield StandIn(model, [cause.sensor for cause in open_causes(alert)] or [alert.sensor or ""])
+
+
 def _whole(period: Period) -> Period:
     return period._replace(sensor=None) if period.label is Label.FAULT else period
 
@@ -110,8 +125,6 @@ def _drifts(
     Also says whether the asset's reference still knows the conditions.
     """
     default = job.record.reference_version
-    if default and job.age // _DRIFT_INTERVAL == job.record.trained_age // _DRIFT_INTERVAL:
-        return [], True
     own = {a.sensor or "": a.model_version or 0 for a in material.alerts if a.kind == "drift" and a.end is None}
     drifts, familiar = [], False
     for version in sorted({*own.values(), default or 0}):

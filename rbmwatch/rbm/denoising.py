@@ -2,6 +2,9 @@
 
 The detector reads the gradient of the free energy. This trains that gradient directly, to point from a disturbed row
 back to the real one, and it learns a full covariance for the visible units.
+
+In some rows the hidden units also see one visible unit far off, which the visible part does not. They so learn to go
+by the other units, and do not explain a faulty sensor away as another mode.
 """
 
 import numpy as np
@@ -12,6 +15,8 @@ from rbmwatch.rbm.units import F32, ONE, sigmoid
 
 NOISE = 0.5  # in whitened units
 BATCH = 128
+OFFSET_ROWS = 32  # of each batch
+OFFSET = 1.5  # in standard deviations of the one unit
 EPOCHS = 8
 
 
@@ -34,32 +39,41 @@ def _through_sigmoid(back: F32, hidden: F32, d_bias: F32) -> None:
 class Denoiser(Parameters):
     """F(v) = |u|^2 / 2 - u b - sum softplus(u W + c), with u = v T for a whitened reading v. Made from T, b, W, c."""
 
-    def differentiate(self, clean: F32, noise: F32) -> F32:
+    def differentiate(self, clean: F32, noise: F32, offsets: F32) -> F32:
         """Set `gradient` to that of half the summed squares of the gradient's misses, and return those misses."""
         transform, visible_bias, weights, hidden_bias = self.parts
         d_transform, d_visible_bias, d_weights, d_hidden_bias = self.gradients
         noisy = clean + NOISE * noise
-        u = noisy.dot(transform)
-        hidden = u.dot(weights)
+        shifted = noisy + offsets
+        u, u_shifted = noisy.dot(transform), shifted.dot(transform)
+        hidden = u_shifted.dot(weights)
         _excite(hidden, hidden_bias)
         inner = u - visible_bias - hidden.dot(weights.T)
         miss: F32 = inner.dot(transform.T) - noise / NOISE
         d_inner = miss.dot(transform)
         d_input = d_inner.dot(weights)
         _through_sigmoid(d_input, hidden, d_hidden_bias)
-        np.subtract(u.T.dot(d_input), d_inner.T.dot(hidden), out=d_weights)
-        np.add(miss.T.dot(inner), noisy.T.dot(d_inner + d_input.dot(weights.T)), out=d_transform)
+        np.subtract(u_shifted.T.dot(d_input), d_inner.T.dot(hidden), out=d_weights)
+        np.add(miss.T.dot(inner), noisy.T.dot(d_inner), out=d_transform)
+        d_transform += shifted.T.dot(d_input).dot(weights.T)
         np.negative(d_inner.sum(axis=0), out=d_visible_bias)
         return miss
 
-    def fit(self, data: F32, steps: int, rate: float, rng: np.random.Generator) -> list[float]:
-        """Train on shuffled rows, at a rate that falls to zero. Returns the denoised rows' error, stage by stage."""
+    def fit(self, data: F32, directions: F32, steps: int, rate: float, rng: np.random.Generator) -> list[float]:
+        """Train on shuffled rows, at a rate that falls to zero. Returns the denoised rows' error, stage by stage.
+
+        directions: for each visible unit, how a whitened row moves with it.
+        """
         pool = Noise(rng, BATCH * data.shape[1])
         batches = data[: len(data) // BATCH * BATCH].reshape(-1, BATCH, data.shape[1])
+        units = rng.integers(len(directions), size=(steps, OFFSET_ROWS))
+        sizes = OFFSET * rng.standard_normal((steps, OFFSET_ROWS, 1), np.float32)
+        offsets = np.zeros_like(batches[0])
         errors = np.empty(steps)
         for step in range(steps):
             clean = batches[step % len(batches)]
-            miss = self.differentiate(clean, pool.normal()[: clean.size].reshape(clean.shape))
+            np.multiply(directions[units[step]], sizes[step], out=offsets[:OFFSET_ROWS])
+            miss = self.differentiate(clean, pool.normal()[: clean.size].reshape(clean.shape), offsets)
             errors[step] = np.vdot(miss, miss)
             self.climb(-rate * (1 - step / steps))
         stages = errors[steps % EPOCHS :].reshape(EPOCHS, -1).mean(axis=1)

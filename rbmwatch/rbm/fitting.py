@@ -20,6 +20,7 @@ class Recipe(NamedTuple):
     hidden: int
     steps: int
     distinct: int  # rows that the sample was drawn from
+    offsets: bool = False  # whether the hidden units learn to disregard a lone unit that is far off
 
 
 class Fit(NamedTuple):
@@ -60,7 +61,8 @@ def fit(rows: F32, recipe: Recipe, rng: np.random.Generator, previous: Fit | Non
     if recipe.hidden:
         data = (whitening.centred @ whitening.matrix).astype(np.float32)
         denoiser = _resumed(previous) if previous else _fresh(width, recipe.hidden, rng)
-        curve = denoiser.fit(data, recipe.steps, WARM_RATE if previous else COLD_RATE, rng)
+        directions = whitening.matrix.astype(np.float32) * recipe.offsets
+        curve = denoiser.fit(data, directions, recipe.steps, WARM_RATE if previous else COLD_RATE, rng)
         transform, layers = denoiser.parts[0], Layers(*denoiser.parts[1:])
         if recipe.kind != "rbm":
             deepen = belief_network if recipe.kind == "dbn" else deep_machine

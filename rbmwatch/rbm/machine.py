@@ -49,9 +49,11 @@ class Machine(NamedTuple):
 
     def parts(self) -> dict[str, F32]:
         """Views of the weights, by the names in `Shape.layout`."""
-        layout = self.shape.layout()
-        flat = np.split(self.weights, np.cumsum([rows * columns for rows, columns in layout.values()]))
-        return {name: part.reshape(size) for (name, size), part in zip(layout.items(), flat, strict=False)}
+        parts, start = {}, 0
+        for name, (rows, columns) in self.shape.layout().items():
+            parts[name] = self.weights[start : start + rows * columns].reshape(rows, columns)
+            start += rows * columns
+        return parts
 
     def precisions(self) -> F32:
         """The diagonal of P."""
@@ -246,7 +248,14 @@ def infer(shape: Shape, weights: F32, z: F32, gradient: F32, work: F32, absent: 
             free_energy(shape, weights, z, gradient, rest)
             _solve_lower(gradient, absent[:missing], work)
             _descend(z, gradient, absent[:missing], work)
-    return free_energy(shape, weights, z, gradient, rest), missing
+    energy = free_energy(shape, weights, z, gradient, rest)
+    # What the missing units still have to go is taken out of the others' gradient, where it would look like a fault.
+    for k in range(missing):
+        row = work[k * shape.width :]
+        left = gradient[absent[k]] / row[absent[k]]
+        for i in range(shape.width):
+            gradient[i] -= left * row[i]
+    return energy, missing
 
 
 @kernel(fast=True, inline=True, allocates=False)

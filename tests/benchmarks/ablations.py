@@ -20,6 +20,7 @@ from rbmwatch.config.load import validated
 from rbmwatch.detect import tuning
 from rbmwatch.detect.visible import Units
 from rbmwatch.files import read
+from rbmwatch.rbm import denoising
 from rbmwatch.terms import Chart
 
 SUITES = {"skab": "f1", "tep": "detection_rate", "batadal": "batadal_score", "in-range": "average_precision"}
@@ -38,6 +39,7 @@ def units(**fixed):
 VARIANTS = {
     "default": lambda: None,
     "no hidden units": lambda: {"hidden_units": 0},
+    "no offsets": lambda: vars(denoising).update(OFFSET=0),
     "no clock": partial(units, clock=0),
     "no shift": partial(without, Chart.SHIFT),
     "no creep": partial(without, Chart.CREEP),

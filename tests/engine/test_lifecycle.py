@@ -50,8 +50,12 @@ def test_a_gross_fault_outlasts_training_hides_nothing_and_warns_again(chiller):
 def test_a_fault_that_outlasts_the_window_is_still_not_learned_and_its_repair_leaves_a_whole_model(make_rig):
     chiller = Chiller(make_rig(training={"window": "7d"}))
     chiller.run(9 * DAY)
-    chiller.run(20 * DAY, power=6)
-    assert standing(chiller.rig) == [("anomaly", "warning", "power")]
+    sizes = []
+    for _ in range(2):
+        chiller.run(12 * DAY, power=6)
+        assert standing(chiller.rig) == [("anomaly", "warning", "power")]
+        sizes += [alert.causes[0].size for alert in chiller.rig.asset().alerts.values()]
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.1)  # it neither fades nor grows from one model to the next
     chiller.run(2 * DAY)
     assert not standing(chiller.rig) and chiller.rig.store.models(1)[-1].rows > 1900
 
@@ -63,6 +67,17 @@ def test_a_small_lasting_change_is_learned_and_goes_on_as_drift_until_it_is_undo
     assert (standing(rig), rig.asset().state) == ([("drift", "info", "power")], "normal")
     chiller.run(4 * DAY)
     assert not standing(rig)
+
+
+@pytest.mark.parametrize("gap", [18 * HOUR, 3 * DAY])
+def test_a_change_has_not_lasted_through_a_gap(chiller, gap):
+    chiller.run(5 * HOUR, power=2)
+    assert standing(chiller.rig) == [("anomaly", "warning", "power")]
+    chiller.time += gap
+    chiller.rig.live(chiller.readings(HOUR), batch=1)
+    chiller.run(DAY)
+    assert [alert.resolution for alert in closed(chiller.rig) if alert.kind == "anomaly"] == ["recovered"]
+    assert not chiller.rig.opened("drift")
 
 
 def test_confirming_its_drift_unlearns_a_small_change_for_good(chiller):

@@ -5,6 +5,7 @@ import pytest
 
 from rbmwatch.clock import DAY, HOUR
 from rbmwatch.commands import Accept, Ack, Confirm, Mark, Parcel, Relearn, Rollback, Undo
+from rbmwatch.config.load import validated
 from rbmwatch.detect import train
 from rbmwatch.learn.lifecycle import model_record
 from rbmwatch.records import AssetRecord, Marked
@@ -108,11 +109,11 @@ def test_an_overhauled_asset_starts_anew_and_rollback_takes_that_back(chiller):
     assert standing(rig) == WARNING
 
 
-def historians_file(chiller):
+def historians_file(chiller, rename=lambda name: f"C1_{name.upper()}"):
     readings = chiller.readings(8 * DAY)
     matrix = np.array([list(reading.values()) for reading in readings])
     history = History.plain(matrix[:, 0].copy(), matrix[:, 1:].copy())
-    names = [f"C1_{name.upper()}" for name in list(readings[0])[1:]]
+    names = [rename(name) for name in list(readings[0])[1:]]
     model = train(history.times, history.values, names)
     chiller.rig.now = chiller.time
     models = [(model_record(model, 1, 0, "file", 8 * DAY), model.to_bytes())]
@@ -138,3 +139,20 @@ def test_an_asset_whose_modelled_sensors_do_not_arrive_is_never_normal(make_rig)
         (status,) = rig.engine.overview.statuses(rig.now)
         assert status.state != "normal" and status.score is None
     assert any('"C1_FLOW" = "flow"' in alert.summary for alert in rig.opened("stale"))
+
+
+def test_history_that_is_loaded_again_under_the_live_names_counts_once_and_is_judged(make_rig):
+    chiller = Chiller(make_rig())
+    rig = chiller.rig
+    rig.command(historians_file(chiller))
+    chiller.run(HOUR, train=False)
+    count = int(rig.stream()["readings"])
+    names = ["outside", "load", "condenser", "power", "flow"]
+    rig.runtime.reconfigure(validated({"assets": {"a": {"rename": {f"C1_{name.upper()}": name for name in names}}}}))
+    rig.command(historians_file(Chiller(make_rig()), rename=str))
+    (status,) = rig.engine.overview.statuses(rig.now)
+    assert (status.readings, status.score) == (count, None)
+    assert len(rig.rows()) == count
+    chiller.run(2 * DAY)
+    chiller.run(3 * HOUR, power=4)
+    assert standing(rig) == WARNING

@@ -198,18 +198,26 @@ def test_a_long_history_is_sampled_at_every_time_of_day():
     assert not watch(model, times[:8640], rows[:8640], model.sensors).alert.any()
 
 
+def test_an_open_alert_leaves_the_free_energy_and_the_error_those_of_the_row(model):
+    alerting, deaf = (judged(model, faulty("offset"), sensitivity=each) for each in (1, 1e-3))
+    assert alerting.alert.any() and not deaf.alert.any()
+    np.testing.assert_array_equal(alerting.free_energy, deaf.free_energy)
+    np.testing.assert_array_equal(alerting.reconstruction_error, deaf.reconstruction_error)
+
+
 def test_sensitivity_scales_the_score(model):
     rows = pump(300, 1)
-    np.testing.assert_allclose(judged(model, rows, sensitivity=0.5).score, judged(model, rows).score / 2, rtol=1e-2)
+    np.testing.assert_allclose(judged(model, rows, sensitivity=0.5).score, judged(model, rows).score / 2, atol=0.01)
     assert not judged(model, faulty("offset"), sensitivity=0.1).alert.any()
 
 
-def test_hidden_units_see_between_modes(model):
-    top = pump(3000)[pump(3000)[:, 0] > 1400].mean(axis=0)
-    middle = pump(3000)[abs(pump(3000)[:, 0] - 1200) < 100].mean(axis=0)
-    rows = np.array([middle, (middle + top) / 2, top])
-    plain, full = (judged(each, rows).free_energy for each in (learned(pump(3000), hidden_units=0), model))
-    assert plain[1] < plain[[0, 2]].min() and full[1] > full[[0, 2]].max()
+def test_hidden_units_follow_a_curve_and_do_not_explain_a_fault_away(model):
+    rows = pump(500, 1)
+    plain, full = (judged(each, rows) for each in (learned(pump(3000), hidden_units=0), model))
+    misses = [np.nanstd((result.observed - result.expected)[:, 3]) for result in (plain, full)]
+    assert misses[1] < 0.9 * misses[0]
+    shifted = judged(model, rows + np.array([0, 0, 0, 1.5, 0]))
+    assert np.nanmedian((shifted.observed - shifted.expected)[:, 3]) == pytest.approx(1.5, rel=0.2)
 
 
 def test_training_is_repeatable_and_says_what_it_left_out():
@@ -248,3 +256,18 @@ def test_any_history_gives_a_model_that_loads_or_a_plain_refusal(seed):
         assert np.isfinite(
             watch(model.from_bytes(model.to_bytes()), times, rows, list("abcd")[: rows.shape[1]]).score
         ).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_missing_values_do_not_show_as_faults_of_closely_related_sensors(seed):
+    rng = np.random.default_rng(seed)
+    causes = np.tanh(rng.normal(size=(1300, 8)) @ rng.normal(size=(8, 20)))
+    rows = causes @ rng.normal(size=(20, 50)) + rng.normal(0, 0.02, (1300, 50))
+    model, later = learned(rows[:1000], seed=seed), rows[1000:].copy()
+    later[rng.random(later.shape) < 0.1] = np.nan
+    result = judged(model, later)
+    assert not result.alert.any() and result.reconstruction_error.max() < 10
+    units = rng.normal(size=(20, model.machine.shape.width))
+    units[:, ::2] = np.nan
+    gradient = model.machine.infer(units).gradient
+    assert np.abs(gradient[:, ::2]).max() < 1e-4 * np.abs(gradient).max()

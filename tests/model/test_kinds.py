@@ -45,13 +45,13 @@ def test_kinds_are_told_from_values_alone(kind, names, seed):
     rng = np.random.default_rng(seed)
     rows = np.column_stack([column(name, rng) for name in names])
     model = train(clock(ROWS, 300), rows, list("abcde")[: len(names)], hidden_units=0)
-    assert [found.word for found in model.kinds] == [kind] * len(names)
+    assert [found.word for found in model.kinds.values()] == [kind] * len(names)
 
 
 def test_a_given_kind_overrides_the_values():
     rows = np.column_stack([column(name, np.random.default_rng(0)) for name in ("meter", "relay", "mains")])
     detector = Detector(kinds={"0": "level", "1": "level", "2": "state"}).fit(rows)
-    assert [kind.word for kind in detector.model.kinds] == ["level", "level", "state"]
+    assert [kind.word for kind in detector.model.kinds.values()] == ["level", "level", "state"]
     with pytest.raises(ModelError, match="no kind of sensor 'dial'"):
         Detector(kinds={"0": "dial"}).fit(rows)
 

@@ -63,15 +63,16 @@ def test_contrastive_gradient_matches_finite_differences(missing):
 def test_denoising_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     denoiser = Denoiser(*(rng.normal(0, 0.5, shape) for shape in ((3, 3), 3, (3, 4), 4)))
-    clean, noise = rng.standard_normal((2, 8, 3), np.float32)
+    clean, noise, offsets = rng.standard_normal((3, 8, 3), np.float32)
     transform, bias, weights, hidden_bias = denoiser.parts
 
     def loss():
         u = (clean + NOISE * noise).astype(float) @ transform
-        slope = (u - bias - rbm.logistic(u @ weights + hidden_bias) @ weights.T) @ transform.T
+        shifted = u + offsets @ transform
+        slope = (u - bias - rbm.logistic(shifted @ weights + hidden_bias) @ weights.T) @ transform.T
         return ((slope - noise / NOISE) ** 2).sum() / 2
 
-    denoiser.differentiate(clean, noise)
+    denoiser.differentiate(clean, noise, offsets)
     np.testing.assert_allclose(denoiser.gradient, differences(loss, denoiser.vector), atol=0.02)
 
 
