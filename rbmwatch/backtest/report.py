@@ -18,7 +18,7 @@ from msgspec import json
 
 from rbmwatch.backtest.judging import is_gap
 from rbmwatch.backtest.sensitivities import FACTORS
-from rbmwatch.backtest.study import Study, without_commands
+from rbmwatch.backtest.study import Study
 from rbmwatch.backtest.summary import Summary
 from rbmwatch.clock import DAY, spoken
 from rbmwatch.config.settings import Settings
@@ -86,7 +86,7 @@ def _data(studies: Mapping[str, Study], total: Summary, occasion: Occasion) -> d
 
 
 def _asset(name: str, own: Study, judged: bool) -> dict[str, Any]:
-    alerts = sorted((without_commands(alert) for alert in own.alerts if not is_gap(alert)), key=lambda a: a.start)
+    alerts = sorted((alert for alert in own.alerts if not is_gap(alert)), key=lambda a: a.start)
     return {
         "name": name,
         "summary": own.summary.json(judged),

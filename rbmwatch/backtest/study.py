@@ -1,6 +1,5 @@
 """One asset's backtest, judged and cut down to what is shown. It may run in a process of its own."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -64,12 +63,6 @@ def study(
 
     alternatives = [summary if factor == 1 or not summary.watched else alternative(factor) for factor in FACTORS]
     return replace(found, alternatives=alternatives, details=_details(result, table, found, room))
-
-
-def without_commands(alert: Alert) -> Alert:
-    """No command can reach an alert that exists only in a backtest."""
-    summary = re.sub(r"\. [^.]*run: rbmwatch .*", "", alert.summary)
-    return alert if summary == alert.summary else structs.replace(alert, summary=summary, latest=None)
 
 
 def _details(result: Backtest, table: Table, found: Study, room: int) -> dict[str, Any]:

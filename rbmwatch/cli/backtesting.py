@@ -8,7 +8,7 @@ from typing import Any
 
 from rbmwatch.backtest.judging import EventOutcome, Judged
 from rbmwatch.backtest.series import room_for
-from rbmwatch.backtest.study import Study, study, without_commands
+from rbmwatch.backtest.study import Study, study
 from rbmwatch.backtest.summary import Summary
 from rbmwatch.cli.cores import on_all_cores
 from rbmwatch.cli.options import write_whole
@@ -67,7 +67,7 @@ def _json(studies: Mapping[str, Study], judged: bool) -> dict[str, Any]:
 
 
 def _print(studies: Mapping[str, Study], judged: bool, zone: tzinfo) -> None:
-    if alerts := [without_commands(alert) for own in studies.values() for alert in own.alerts]:
+    if alerts := [alert for own in studies.values() for alert in own.alerts]:
         print_alerts(alerts, zone)
         print()
     if events := [_event_row(name, event, zone) for name, own in studies.items() for event in own.events]:

@@ -14,10 +14,9 @@ from rbmwatch.backtest.report import Occasion, page
 from rbmwatch.backtest.run import backtest
 from rbmwatch.backtest.sensitivities import rescored
 from rbmwatch.backtest.series import packed, room_for
-from rbmwatch.backtest.study import study, without_commands
+from rbmwatch.backtest.study import study
 from rbmwatch.clock import DAY, HOUR
 from rbmwatch.config.load import validated
-from rbmwatch.events import Alert
 from rbmwatch.files import read
 from rbmwatch.records import Marked
 from rbmwatch.rows import History
@@ -180,9 +179,3 @@ def test_scoring_again_gives_the_same_alerts_and_fewer_when_less_sensitive(site)
     result = backtest(site.table, "pump", SETTINGS)
     assert anomalies(rescored(result, site.table, 1.0)) == anomalies(result) != []
     assert anomalies(rescored(result, site.table, 0.01)) == []
-
-
-def test_no_command_is_offered_for_an_alert_of_a_backtest():
-    said = "flow is 2.5; that is now normal at that time only"
-    notice = Alert("ab12", "pump", "notice", "info", 0.0, f"{said}. If it is a fault, run: rbmwatch confirm ab12")
-    assert without_commands(notice).summary == said
