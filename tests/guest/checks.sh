@@ -137,9 +137,19 @@ run_a_second_instance() {
 
 scraped() { promtool query instant http://127.0.0.1:9090 rbmwatch_model_version | grep pump1; }
 
-be_scraped() {
-  systemctl start prometheus prometheus-alertmanager # as installing them does
+# Without the manual's ARGS, Alertmanager does not start on a machine that has no network.
+keep_prometheus_to_this_machine() {
+  local file flags
+  while IFS='`' read -r _ file _ flags _; do
+    sed -i "s|^ARGS=\"|&$flags|" "$file"
+  done < <(grep '^| `/etc/default/' docs/deploy.md)
+  systemctl restart prometheus prometheus-alertmanager
   await curl -fso /dev/null http://127.0.0.1:9090/-/ready
+  await curl -fso /dev/null http://127.0.0.1:9093/-/ready
+  [ "$(ss -Hltunp | awk '/prometheus/ { print $5 }' | sort | xargs)" = '127.0.0.1:9090 127.0.0.1:9093' ]
+}
+
+be_scraped() {
   follow deploy.md "Prometheus and Alertmanager"
   await scraped
 }
@@ -175,5 +185,5 @@ stop() {
 [ $# != 0 ] || set -- set_up_a_broker install_the_previous_release give_it_a_password learn_and_alert \
   upgrade warn_of_a_fault use_the_commands read_a_file_without_avx reload stay_down_after_status_78 \
   start_again outlive_a_killed_trainer come_back_after_a_crash come_back_after_a_standstill back_up_and_restore \
-  run_a_second_instance be_scraped start_with_nothing_compiled stop
+  run_a_second_instance keep_prometheus_to_this_machine be_scraped start_with_nothing_compiled stop
 run "$@"
