@@ -15,7 +15,7 @@ class Design(NamedTuple):
 CHARTS = {
     # Of one sensor. The first three are in units of their usual size.
     Chart.SHIFT: Design(4, 2.7, 0.2),  # its residual: an offset, a broken relation
-    Chart.CREEP: Design(24, 1.35, 0.6),  # the same, slowly: an offset within the noise
+    Chart.CREEP: Design(24, 1.45, 0.55),  # the same, slowly: an offset within the noise
     Chart.STEP: Design(1, 2.5, 0.8),  # its innovation: a jump that the others did not share
     Chart.NOISE: Design(24, 1.4, 0.05),  # the root of its reversals, in standard deviations: a loose wire
     Chart.FROZEN: Design(1, 3.2, 5.0),  # readings for which it has stood still
@@ -26,7 +26,7 @@ CHARTS = {
     Chart.DUTY: Design(1, 2.0, 0.1),  # its time on, against that hour's, in standard deviations
     # Of the whole reading, for a cause that disturbs many sensors.
     Chart.ERROR: Design(8, 1.2, 0.25),  # the logarithm of the reconstruction error over its usual size
-    Chart.ENERGY: Design(8, 1.3, 0.4),  # likewise, of the free energy
+    Chart.ENERGY: Design(8, 1.8, 0.4),  # likewise, of the free energy, whose level in each mode varies between models
 }
 
 # Thresholds
