@@ -31,4 +31,4 @@ qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -icount shift=1 -rtc clock=vm 
   -drive "file=$disk,format=raw,if=virtio,cache=unsafe" \
   -virtfs "local,path=$share,mount_tag=share,security_model=none,readonly=on" \
   -kernel "$folder/vmlinuz" -initrd "$folder/initrd.img" -append "${kernel[*]}" </dev/null | tee "$folder/log"
-grep -q '^All steps passed' "$folder/log"
+grep -E '^(All steps passed|Failed:)' "$folder/log" | head -n 1 | grep -q ^All # steps run by hand later do not count
