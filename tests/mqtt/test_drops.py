@@ -11,15 +11,15 @@ def test_a_rise_is_counted_and_is_taken_for_a_loss_only_after_an_absence_or_a_fl
     watch = drops.Drops(SimpleNamespace(store=store, committer=store))
     link = SimpleNamespace(connections=1, received=0, overheard={}, settings=SimpleNamespace(address="mqtt://b"))
 
-    def report(count, received=0, connections=0):
+    def report(count, received=0, connections=0, retained=False):
         clock[0] += 100
         link.received += received
         link.connections += connections
-        link.overheard[drops.TOPIC] = Message(drops.TOPIC, count, False, 0, 0)
+        link.overheard[drops.TOPIC] = Message(drops.TOPIC, count, retained, 0, 0)
         return bool(watch.check(link)), watch.total
 
     assert report(b"n/a") == (False, None)
-    assert report(b"500") == (False, 0)  # from before rbmwatch knew this broker
+    assert report(b"500", retained=True) == (False, 0)  # from before rbmwatch knew this broker
     assert report(b"510") == (False, 10)
     assert report(b"530", received=1000) == (True, 30)
     assert report(b"530", connections=1) == (False, 30)
