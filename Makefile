@@ -22,6 +22,8 @@ kernels: $(VENV)/dev
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest PINS="$$($(PYTHON) tests/lower_bounds.py)"
 
+# From 3.13 an error in a file's finaliser is printed, so it would reach the daemon's log.
+test-newest: export PYTEST_ADDOPTS += -W error::pytest.PytestUnraisableExceptionWarning
 test-newest:
 	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
 

@@ -48,6 +48,7 @@ class _Client(HTTPConnection):
     def close(self) -> None:
         self.server.awaited.pop(self, None)
         self.server.clients.discard(self)
+        self.wfile.raw.close()  # or what a lost client did not take is sent again when collected, and 3.13 prints that
         super().close()
 
 
