@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rbmwatch.clock import DAY
 from rbmwatch.detect import Bank, Model, tuning, watch
 from rbmwatch.detect.history import stretches
 from rbmwatch.rbm.units import F32, F64, Ints
@@ -12,14 +13,14 @@ from rbmwatch.terms import Chart
 
 _MOST_ROWS = 8192
 _LEAST_ROWS = 12
-_PARTS = 6
+_DAYS = round(tuning.DRIFT_SPAN / DAY)
 _FILLED = 2 * tuning.CHARTS[Chart.CREEP].span  # values; after fewer, a low chart does not mean a recovery
 
 
 class Departure(NamedTuple):
     """How far one sensor is from a reference."""
 
-    score: float  # that it reached in every half day
+    score: float  # that it reached on each of the last days
     lately: float  # the highest of the last day
     chart: Chart
     observed: float
@@ -60,17 +61,17 @@ def compare(
         ]
     )
     thresholds = reference.thresholds / sensitivity
-    day = slice(-len(times) // 3, None)
-    scores, worst, familiar = _scores(reference, columns, times[day], values[day], thresholds, _PARTS // 3)
+    day = slice(-len(times) // _DAYS, None)
+    scores, worst, familiar = _scores(reference, columns, times[day], values[day], thresholds, 1)
     if not familiar or scores[:, :-1].min(axis=0).max() >= 1:  # on most days the last one settles it
-        scores, worst, familiar = _scores(reference, columns, times, values, thresholds, _PARTS)
+        scores, worst, familiar = _scores(reference, columns, times, values, thresholds, _DAYS)
     departures = {}
     least = min(len(times[day]) // 2, _FILLED)
     for i in np.flatnonzero(columns >= 0):
         if np.isfinite(values[day, columns[i]]).sum() < least:
             continue
         own = scores[:, i]
-        lasting, lately = own.min(axis=0), own[-_PARTS // 3 :].max(axis=0)
+        lasting, lately = own.min(axis=0), own[-1]
         chart = Chart(int((lasting if lasting.max() >= 1 else lately).argmax()))
         observed = expected = np.nan
         if lasting.max() >= 1 or (lately.max() >= tuning.CLEAR and reference.sensors[i] in drifting):
@@ -91,13 +92,18 @@ def _scores(model: Model, columns: Ints, times: F64, values: F64, thresholds: F3
         highest = bank.peaks(times, values, np.arange(len(times)) * parts // len(times), parts)
         return np.asarray(np.fmax(highest, 0) / thresholds)
 
+    def usual(scores: F32) -> F32:
+        return np.asarray(np.sort(scores, axis=0)[parts // 2])
+
+    def is_familiar(scores: F32) -> bool:
+        return bool(usual(scores)[-1].max() < tuning.CLEAR and usual(scores)[:-1, Chart.CREEP].max() < 1)
+
     scores = rest = peaks(columns)
-    usual = np.sort(scores, axis=0)[parts // 2, :-1].max(axis=1)
-    worst = int(usual.argmax())
-    if usual[worst] >= tuning.CLEAR:  # it smears the rest, which are judged without it
+    highest = usual(scores)[:-1].max(axis=1)
+    worst = int(highest.argmax())
+    if highest[worst] >= tuning.CLEAR or not is_familiar(scores):  # it smears the rest, which are judged without it
         rest = peaks(np.where(np.arange(len(columns)) == worst, -1, columns))
-    usual = np.sort(rest, axis=0)[parts // 2]
-    familiar = bool(usual[-1].max() < tuning.CLEAR and usual[:-1, Chart.CREEP].max() < 1)
+    familiar = is_familiar(rest)
     rest[:, worst] = scores[:, worst]
     return rest, worst, familiar
 
