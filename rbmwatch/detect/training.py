@@ -32,6 +32,7 @@ MOST_ROWS, MOST_CELLS = 200_000, 6_000_000
 HIDDEN_UNITS = 64
 UPDATE_STEPS = 24
 _MOST_STEPS, _MOST_DRAWN = 1000, 16_384
+_MOST_REPEATS = 8  # of a row among those drawn; the steps go round them again
 _MOST_PASSES = 3
 _MEASURED_ROWS = 512
 _MOST_TRUSTED = 4000  # rows that are checked against the thresholds
@@ -237,7 +238,9 @@ class _Training:
             resumed = Fit(start_from.machine, start_from.unwhitening, start_from.curve)
         if not (resumed and can_resume(resumed, self.options.kind, width, self.options.hidden)):
             resumed, steps = None, max(steps, min(10 * UPDATE_STEPS, 3_000_000 // width**2))
-        rows = self._visible(end, min(steps * BATCH, _MOST_DRAWN), units, distinct)
+        rows = self._visible(
+            end, min(steps * BATCH, _MOST_DRAWN, _MOST_REPEATS * max(distinct, BATCH)), units, distinct
+        )
         # Offsets hinder the finding of modes, both a new machine's and one that is known to be normal.
         offsets = resumed is not None and not self.stressed.any()
         result = fit(rows, Recipe(self.options.kind, self.options.hidden, steps, distinct, offsets), self.rng, resumed)

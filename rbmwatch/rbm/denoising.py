@@ -40,12 +40,16 @@ class Denoiser(Parameters):
     """F(v) = |u|^2 / 2 - u b - sum softplus(u W + c), with u = v T for a whitened reading v. Made from T, b, W, c."""
 
     def differentiate(self, clean: F32, noise: F32, offsets: F32) -> F32:
-        """Set `gradient` to that of half the summed squares of the gradient's misses, and return those misses."""
+        """Set `gradient` to that of half the summed squares of the gradient's misses, and return those misses.
+
+        offsets: what the hidden units alone see added to the first so many rows.
+        """
         transform, visible_bias, weights, hidden_bias = self.parts
         d_transform, d_visible_bias, d_weights, d_hidden_bias = self.gradients
         noisy = clean + NOISE * noise
-        shifted = noisy + offsets
-        u, u_shifted = noisy.dot(transform), shifted.dot(transform)
+        u = noisy.dot(transform)
+        u_shifted = u.copy()
+        u_shifted[: len(offsets)] += offsets.dot(transform)
         hidden = u_shifted.dot(weights)
         _excite(hidden, hidden_bias)
         inner = u - visible_bias - hidden.dot(weights.T)
@@ -54,26 +58,28 @@ class Denoiser(Parameters):
         d_input = d_inner.dot(weights)
         _through_sigmoid(d_input, hidden, d_hidden_bias)
         np.subtract(u_shifted.T.dot(d_input), d_inner.T.dot(hidden), out=d_weights)
-        np.add(miss.T.dot(inner), noisy.T.dot(d_inner), out=d_transform)
-        d_transform += shifted.T.dot(d_input).dot(weights.T)
+        d_shifted = d_input.dot(weights.T)
+        np.add(miss.T.dot(inner), noisy.T.dot(d_inner + d_shifted), out=d_transform)
+        if len(offsets):
+            d_transform += offsets.T.dot(d_shifted[: len(offsets)])
         np.negative(d_inner.sum(axis=0), out=d_visible_bias)
         return miss
 
     def fit(self, data: F32, directions: F32, steps: int, rate: float, rng: np.random.Generator) -> list[float]:
         """Train on shuffled rows, at a rate that falls to zero. Returns the denoised rows' error, stage by stage.
 
-        directions: for each visible unit, how a whitened row moves with it.
+        directions: for each visible unit, how a whitened row moves with it; or none, for no offsets.
         """
         pool = Noise(rng, BATCH * data.shape[1])
         batches = data[: len(data) // BATCH * BATCH].reshape(-1, BATCH, data.shape[1])
-        units = rng.integers(len(directions), size=(steps, OFFSET_ROWS))
-        sizes = OFFSET * rng.standard_normal((steps, OFFSET_ROWS, 1), np.float32)
-        offsets = np.zeros_like(batches[0])
+        shape = (steps, OFFSET_ROWS if len(directions) else 0)
+        units = rng.integers(data.shape[1], size=shape)
+        sizes = OFFSET * rng.standard_normal((*shape, 1), np.float32)
         errors = np.empty(steps)
         for step in range(steps):
             clean = batches[step % len(batches)]
-            np.multiply(directions[units[step]], sizes[step], out=offsets[:OFFSET_ROWS])
-            miss = self.differentiate(clean, pool.normal()[: clean.size].reshape(clean.shape), offsets)
+            noise = pool.normal()[: clean.size].reshape(clean.shape)
+            miss = self.differentiate(clean, noise, sizes[step] * directions[units[step]])
             errors[step] = np.vdot(miss, miss)
             self.climb(-rate * (1 - step / steps))
         stages = errors[steps % EPOCHS :].reshape(EPOCHS, -1).mean(axis=1)

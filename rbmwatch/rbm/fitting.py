@@ -61,7 +61,7 @@ def fit(rows: F32, recipe: Recipe, rng: np.random.Generator, previous: Fit | Non
     if recipe.hidden:
         data = (whitening.centred @ whitening.matrix).astype(np.float32)
         denoiser = _resumed(previous) if previous else _fresh(width, recipe.hidden, rng)
-        directions = whitening.matrix.astype(np.float32) * recipe.offsets
+        directions = whitening.matrix[: width if recipe.offsets else 0].astype(np.float32)
         curve = denoiser.fit(data, directions, recipe.steps, WARM_RATE if previous else COLD_RATE, rng)
         transform, layers = denoiser.parts[0], Layers(*denoiser.parts[1:])
         if recipe.kind != "rbm":
