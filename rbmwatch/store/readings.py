@@ -74,10 +74,13 @@ class ReadingTables:
         self._database.execute("INSERT INTO journal VALUES (?, ?, ?)", (entry, heads, values))
         return len(heads) + len(values)
 
-    def journal(self) -> Journal:
+    def journal(self, asset: int | None = None) -> Journal:
+        """With `asset`, the entries in whose heads its id cannot be found are skipped, which saves reading them."""
+        sought = b"" if asset is None else np.array(asset, HEAD["asset"]).tobytes()
+        query = "SELECT * FROM journal WHERE instr(heads, ?) OR ? ORDER BY id"
         entries, counts = [], []
         heads, values = bytearray(), bytearray()
-        for entry, own_heads, own_values in self._database.execute("SELECT * FROM journal ORDER BY id"):
+        for entry, own_heads, own_values in self._database.execute(query, (sought, asset is None)):
             entries.append(entry)
             counts.append(len(own_heads) // HEAD.itemsize)
             heads += own_heads
@@ -201,7 +204,7 @@ class ReadingTables:
 
     def _journalled(self, asset: int) -> History:
         found = self._database.execute("SELECT folded FROM assets WHERE id = ?", (asset,)).fetchone()
-        journal = self.journal()
+        journal = self.journal(asset)
         return journal.history(np.flatnonzero(journal.heads["asset"] == asset), found[0] if found else 0)
 
 

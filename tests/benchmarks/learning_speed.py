@@ -3,6 +3,7 @@
 python -m tests.benchmarks.learning_speed HISTORY.csv[.gz]
 """
 
+import os
 import resource
 import subprocess
 import sys
@@ -22,6 +23,7 @@ FLEET, SAMPLED = 10_000, 300
 def backtest(path):
     """The whole command, start-up and reading included, against River's loop alone."""
     command = [sys.executable, "-m", "rbmwatch", "backtest", path, "--json"]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     for _ in range(2):  # the first may compile
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
