@@ -23,14 +23,13 @@ def is_gross(cause: Cause) -> bool:
 
 
 def is_doubtful(alert: Alert) -> bool:
-    """Of an anomaly that has ended: it barely passed its threshold, or the machine was on strange ground."""
+    """Of an anomaly that has ended: it was not far past its threshold. On strange ground it may go further."""
     return alert.resolution == "recovered" and not any(map(_was_clear, alert.causes))
 
 
 def _was_clear(cause: Cause) -> bool:
-    if cause.whole:
-        return cause.peak >= tuning.GROSS
-    return cause.chart >= Chart.FROZEN or (cause.peak >= tuning.MARGINAL and _is_own_doing(cause))
+    dead = cause.chart >= Chart.FROZEN and not cause.whole
+    return dead or cause.peak >= (tuning.MARGINAL if _is_own_doing(cause) else tuning.GROSS)
 
 
 def _is_own_doing(cause: Cause) -> bool:

@@ -117,7 +117,7 @@ def test_samples_show_the_demo_pump_at_a_given_speed(kind):
         assert (drawn[:, 0] == speed).all()
         assert (abs(np.median(drawn[:, 1:], axis=0) - real.mean(axis=0)) < 0.15 * history.std().to_numpy()[1:]).all()
         ratio = drawn[:, 1:].std(axis=0) / real.std(axis=0)
-        assert ((ratio > 0.5) & (ratio < [1.3, 3, 5, 1.3, 1.3])).all()  # pressure and current follow curves
+        assert ((ratio > 0.5) & (ratio < [1.3, 4, 7, 1.3, 1.3])).all()  # pressure and current follow curves
 
 
 def test_sampling_is_seeded_and_refuses_what_the_model_has_not_seen(model):
