@@ -201,6 +201,10 @@ def _decoded(head: _Header, data: bytes, version: int) -> Model:
     )
 
 
+def is_sound(machine: Machine) -> bool:
+    return bool(np.abs(machine.weights).max() < 1e12 and machine.precisions().min() > 1e-9)
+
+
 def _check_machine(machine: Machine) -> None:
-    if not (np.abs(machine.weights).max() < 1e12 and machine.precisions().min() > 1e-9):
+    if not is_sound(machine):
         raise ValueError("a weight is out of range")

@@ -14,7 +14,7 @@ from rbmwatch.detect.bank import Bank
 from rbmwatch.detect.charts import COUNT, LEAD, NO_THRESHOLD
 from rbmwatch.detect.history import Label, Period, draw_rows, masked, stretches, trusted_rows
 from rbmwatch.detect.inputs import RECENT, observed
-from rbmwatch.detect.model import MOST_SENSORS, MOST_UNITS, Model, Peaks
+from rbmwatch.detect.model import MOST_SENSORS, MOST_UNITS, Model, Peaks, is_sound
 from rbmwatch.detect.residuals import measure
 from rbmwatch.detect.sensors import Survey, applying, outside, survey
 from rbmwatch.detect.visible import StandIn, Units, blurred, impute, visible
@@ -244,6 +244,8 @@ class _Training:
         # Offsets hinder the finding of modes, both a new machine's and one that is known to be normal.
         offsets = resumed is not None and not self.stressed.any()
         result = fit(rows, Recipe(self.options.kind, self.options.hidden, steps, distinct, offsets), self.rng, resumed)
+        if not is_sound(result.machine):
+            raise ModelError("the training did not converge; look for absurd values with `rbmwatch inspect`")
         profiles = profiles.copy()
         usual = measure(result.machine, units.clock, profiles, rows[:_MEASURED_ROWS])
         optimism = 1 + tuning.OPTIMISM * width / distinct

@@ -82,7 +82,9 @@ def impute(
     drawn = model.machine.infer(rows, spread * rng.standard_normal(rows.shape, np.float32)).visible
     cells, missing = np.ix_(gappy, ours), wanted[gappy]
     levels = (known["centre"] + known["scale"] * drawn[:, :count]).clip(known["low"], known["high"])
-    values[cells] = np.where(missing, levels[:, theirs], values[cells])
+    # The earlier model may have known a wider range, and a sensor that is now constant has next to no scale.
+    levels = levels[:, theirs].clip(profiles["low"][ours], profiles["high"][ours])
+    values[cells] = np.where(missing, levels, values[cells])
     if units.changes:
         changes[cells] = np.where(
             missing, (known["change_scale"] * drawn[:, count : 2 * count])[:, theirs], changes[cells]

@@ -205,6 +205,16 @@ def test_an_open_alert_leaves_the_free_energy_and_the_error_those_of_the_row(mod
     np.testing.assert_array_equal(alerting.reconstruction_error, deaf.reconstruction_error)
 
 
+@pytest.mark.parametrize("rest", [0.0, 7.0])
+def test_what_an_earlier_model_fills_in_stays_within_the_range_that_a_sensor_has_now(rest):
+    rows = pump(3000)
+    earlier = learned(rows[:1000])
+    rows[:, 4] = rest
+    rows[2000:2200, 4] = np.nan
+    later = train(clock(3000)[1000:], rows[1000:], earlier.sensors, previous=earlier)
+    assert later.machine.precisions()[4] > 1 and not judged(later, rows[2500:]).alert.any()
+
+
 def test_sensitivity_scales_the_score(model):
     rows = pump(300, 1)
     np.testing.assert_allclose(judged(model, rows, sensitivity=0.5).score, judged(model, rows).score / 2, atol=0.01)
